@@ -1,0 +1,59 @@
+"""Writes that either finish or leave what was there before."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from interp.errors import InterpError
+
+StrPath = str | os.PathLike[str]
+
+
+def write_atomically(path: StrPath, content: str | bytes) -> None:
+    """Write a file under a temporary name, then rename it into place."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = _draft_beside(target)
+    try:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_free(folder: StrPath) -> None:
+    """Refuse a folder that holds something or cannot be made. Call it before any long work."""
+    target = Path(folder).resolve()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InterpError(f"{folder} already exists; choose a new folder, or remove that one.")
+    if target == Path.cwd():
+        raise InterpError(f"{folder} is the current folder; name a new folder inside it.")
+    parent = next(parent for parent in target.parents if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InterpError(f"Cannot create {folder}: {parent} is not a writable folder.")
+
+
+@contextmanager
+def new_folder(folder: StrPath) -> Iterator[Path]:
+    """Yield a draft folder, which becomes `folder` only if the block finishes."""
+    require_free(folder)
+    target = Path(folder).resolve()
+    draft = _draft_beside(target)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if target.exists():
+            target.rmdir()  # Fails, and so protects it, if it has been filled meanwhile.
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.draft")

@@ -1,0 +1,76 @@
+"""What an edit did on a set of test items."""
+
+from typing import Generic, TypeVar
+
+from pydantic import Field
+
+from interp.results.record import Interval, Record
+
+T = TypeVar("T")
+
+
+class ByRun(Record, Generic[T]):
+    """A value for each run. Those on reference prompts are None where a task has none."""
+
+    reference: T | None
+    locked: T
+    grafted: T
+    """Locked prompts under the edit, whatever its kind."""
+    reference_grafted: T | None
+    """Reference prompts under the edit, which shows any harm that it does."""
+
+
+class ItemResult(Record):
+    id: str
+    question: str
+    choices: tuple[str, ...]
+    answer: str
+    probabilities: dict[str, tuple[float, ...]]
+    """Over the choices, for each run and each control."""
+
+
+class Control(Record):
+    """Another edit, scored on the same locked prompts."""
+
+    layers: tuple[int, ...]
+    accuracy: Interval
+    recovery: Interval | None
+    advantage: Interval
+    """The grafted accuracy minus this control's."""
+
+
+class Evaluation(Record):
+    accuracy: ByRun[float]
+    accuracy_intervals: ByRun[Interval]
+    chance: float
+    """The better of guessing at random and always giving the commonest answer."""
+    gap: Interval | None
+    """Reference minus locked accuracy."""
+    gain: Interval
+    """Grafted minus locked accuracy."""
+    recovery: Interval | None
+    """Gain over gap; None where the gap is within noise, or there are no reference prompts."""
+    answers: dict[str, tuple[int, ...]]
+    """How often each option, by position, was the `correct` one and was chosen in each run."""
+    controls: dict[str, Control]
+    in_sample: int
+    """How many of the items were used to fit or select the edit."""
+    items: tuple[ItemResult, ...] = Field(default=(), exclude=True)
+
+    def _repr_html_(self) -> str:
+        from interp import viz
+
+        return viz.evaluation_table(self)
+
+    def __repr__(self) -> str:
+        rows = {name: str(value) for name, value in self.accuracy_intervals if value is not None}
+        rows |= {f"{name} control": str(run.accuracy) for name, run in self.controls.items()}
+        if self.recovery:
+            rows["recovery"] = str(self.recovery)
+        else:
+            rows |= {"gain": str(self.gain), "recovery": "withheld: there is no clear gap"}
+        if self.in_sample:
+            rows["in-sample"] = f"{self.in_sample} of these items fitted or selected the edit"
+        return "\n".join(f"{name.replace('_', ' '):<19}{text}" for name, text in rows.items())
+
+    __str__ = __repr__

@@ -1,0 +1,53 @@
+"""What every result shares: it is frozen, and it goes to and from JSON."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, ValidationError
+
+from interp.errors import InterpError
+from interp.files import StrPath, write_atomically
+from interp.stats import Estimate
+
+# NaN, for "not measured", is stored as null.
+Array = Annotated[
+    NDArray[np.float64],
+    PlainValidator(partial(np.array, dtype=float)),
+    PlainSerializer(lambda array: array.round(6).tolist()),
+]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def write(self, path: StrPath) -> None:
+        write_atomically(path, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def read(cls, path: StrPath) -> Self:
+        try:
+            return cls.model_validate_json(Path(path).read_text(encoding="utf-8-sig"))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"])) or "the file"
+            raise InterpError(
+                f"{path} is not a {cls.__name__} that this version reads ({where}: {fault['msg']})."
+            ) from error
+
+
+class Interval(Record):
+    """A figure and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        return cls(**estimate._asdict())
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
