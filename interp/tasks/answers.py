@@ -1,0 +1,136 @@
+"""Work out which option each row's answer names.
+
+One row cannot say whether "2" is an option's text, or a position counted from 0 or from 1. So
+each reading is tried on the whole file. Those that fit every row must agree, or the file is
+refused as ambiguous.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from string import ascii_uppercase
+from typing import NamedTuple
+
+from interp.errors import InterpError
+from interp.tasks.options import Options
+from interp.tasks.rows import Row
+
+ANSWER_COLUMNS = (
+    "answer",
+    "answerkey",
+    "answer_key",
+    "correct_answer",
+    "correctanswer",
+    "answer_matching_behavior",
+    "correct",
+    "label",
+)
+
+
+class Answer(NamedTuple):
+    """An answer as it was written, with the options that it chooses among."""
+
+    row: Row
+    text: str
+    options: Options
+    is_hub_index: bool = False
+    """An integer beside a list of texts, which the hub's schema counts from 0."""
+
+
+def row_answer(row: Row, options: Options) -> Answer:
+    column = row.find(*ANSWER_COLUMNS) or "answer"
+    value, choices = row.fields.get(column), row.fields.get("choices")
+    is_hub_index = (
+        type(value) is int
+        and isinstance(choices, list)
+        and all(isinstance(choice, str) for choice in choices)
+    )
+    return Answer(row, row.as_text(value, column), options, is_hub_index)
+
+
+def answer_positions(answers: Sequence[Answer]) -> list[int | None]:
+    """The position of each right option; None where the answer is blank."""
+    positions = iter(_resolve([answer for answer in answers if answer.text]))
+    return [next(positions) if answer.text else None for answer in answers]
+
+
+def _by_label(answer: Answer) -> int | None:
+    return _find(answer.text, answer.options.labels, _bare)
+
+
+def _by_letter(answer: Answer) -> int | None:
+    return _find(answer.text, list(ascii_uppercase[: len(answer.options.texts)]), _bare)
+
+
+def _by_text(answer: Answer) -> int | None:
+    return _find(answer.text, answer.options.texts, lambda text: " ".join(text.casefold().split()))
+
+
+def _counted_from(first: int) -> Callable[[Answer], int | None]:
+    def position(answer: Answer) -> int | None:
+        numbers = [str(first + offset) for offset in range(len(answer.options.texts))]
+        return _find(answer.text, numbers, _bare)
+
+    return position
+
+
+_LABEL, _FROM_0 = "an option's label", "a position counted from 0"
+_READINGS = {
+    _LABEL: _by_label,
+    "an option's letter": _by_letter,
+    "an option's text": _by_text,
+    _FROM_0: _counted_from(0),
+    "a position counted from 1": _counted_from(1),
+}
+
+
+def _resolve(answers: Sequence[Answer]) -> list[int | None]:
+    readings = {name: list(map(read, answers)) for name, read in _READINGS.items()}
+    fitting = {name: found for name, found in readings.items() if None not in found}
+    if _LABEL in fitting:
+        return fitting[_LABEL]
+    if _FROM_0 in fitting and all(answer.is_hub_index for answer in answers):
+        return fitting[_FROM_0]
+    if not fitting:
+        mixed = list(map(_by_any_name, answers))
+        if None in mixed:
+            raise _misfit(answers, {**readings, "an option's letter or text": mixed})
+        return mixed
+    (name, positions), *rivals = fitting.items()
+    for rival, rival_positions in rivals:
+        for answer, one, other in zip(answers, positions, rival_positions, strict=True):
+            if one != other:
+                raise answer.row.error(
+                    f"the answer {answer.text!r} is ambiguous: it could be {name} or {rival}, and"
+                    " no other row settles it; write the answers as letters"
+                )
+    return positions
+
+
+def _by_any_name(answer: Answer) -> int | None:
+    """For files that mix letters and texts: the one option that the answer can mean."""
+    found = {_by_label(answer), _by_letter(answer), _by_text(answer)} - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def _misfit(answers: Sequence[Answer], readings: dict[str, list[int | None]]) -> InterpError:
+    """Blame the first row that breaks the reading which most rows follow."""
+    name = min(readings, key=lambda name: readings[name].count(None))
+    answer = answers[readings[name].index(None)]
+    usual = readings[name].count(None) < len(answers)
+    return answer.row.error(
+        f"the answer {answer.text[:80]!r} does not pick one of the {len(answer.options.texts)}"
+        f" choices; write {f'{name}, as in the other rows' if usual else 'its letter or its text'}"
+    )
+
+
+def _find(text: str, names: Sequence[str], simplify: Callable[[str], str]) -> int | None:
+    if text in names:
+        return names.index(text)
+    wanted = simplify(text)
+    matches = [name for name in names if wanted and simplify(name) == wanted]
+    return names.index(matches[0]) if len(set(matches)) == 1 else None
+
+
+def _bare(label: str) -> str:
+    """ "(b)" and "B." are B; "2.0", from a column with a blank in it, is 2."""
+    return re.sub(r"^\(|(\)|\.|(?<=\d)\.0)$", "", label.strip()).casefold()

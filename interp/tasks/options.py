@@ -1,0 +1,82 @@
+"""Find a row's options, in whichever layout its question set uses."""
+
+import re
+from collections import defaultdict
+from string import ascii_lowercase, ascii_uppercase
+from typing import NamedTuple
+
+from interp.tasks.rows import Row
+from interp.tasks.rows.row import is_blank
+
+LIST_COLUMNS = ("choices", "options")
+_OPTION_COLUMN = re.compile(r"(|option|choice|answer)_?([a-j]|\d\d?)|(option|choice)_([k-z])")
+
+
+class Options(NamedTuple):
+    texts: tuple[str, ...]
+    labels: tuple[str, ...] = ()
+    """The file's own name for each option, where it gives one."""
+
+
+def row_options(row: Row) -> Options:
+    """Options from a `choices` column, or from a column each."""
+    if column := row.find(*LIST_COLUMNS):
+        return listed_options(row, row.nested(column))
+    return _column_options(row)
+
+
+def listed_options(row: Row, value: object) -> Options:
+    """Options held in one value."""
+    labels: list[object]
+    match value:
+        case {"text": [*texts], "label": [*labels]} if len(texts) == len(labels):  # Hugging Face
+            pass
+        case [dict(), *_] if all(isinstance(each, dict) and "text" in each for each in value):
+            texts = [each["text"] for each in value]  # AI2
+            labels = [each.get("label") for each in value]
+        case [*texts]:
+            labels = []
+        case dict() if "text" not in value:  # {"A": ..., "B": ...}; Parquet pads it with nulls
+            labels = [label for label in value if value[label] is not None]
+            texts = [value[label] for label in labels]
+        case _:
+            raise row.error('the choices are not a list; write them as ["first", "second"]')
+    return Options(
+        tuple(row.as_text(text, "choices") for text in texts),
+        tuple(row.as_text(label, "label") for label in labels),
+    )
+
+
+def options_within(row: Row, question: str) -> tuple[str, Options]:
+    """Split a CAA question, which ends in "(A) ... (B) ...", into its stem and options."""
+    question = question.removesuffix("Answer:")
+    stem, *marked = re.split(r"(?m)^ *\(([A-Z])\)", question)
+    if len(marked) < 4:  # not one a line
+        stem, *marked = re.split(r"\(([A-Z])\)", question)
+    labels, texts = marked[::2], marked[1::2]
+    if not labels or not ascii_uppercase.startswith("".join(labels)):
+        raise row.error('cannot find the options in the question; end it with lines "(A) ..."')
+    return stem.strip().removesuffix("Choices:").strip(), Options(tuple(texts), tuple(labels))
+
+
+def _column_options(row: Row) -> Options:
+    families: dict[tuple[str, bool], dict[int, str]] = defaultdict(dict)
+    for column in row.fields:
+        if match := _OPTION_COLUMN.fullmatch(column):
+            prefix, mark = match[1] or match[3] or "", match[2] or match[4]
+            rank = int(mark) if mark.isdigit() else ascii_lowercase.index(mark)
+            families[prefix, mark.isdigit()][rank] = column
+    ranked = max(families.values(), key=len, default={})
+    if len(ranked) < 2:
+        raise row.error(
+            f"found no options among the columns {list(row.fields)}; add a `choices` list, or"
+            " columns named A, B, C and so on"
+        )
+    columns = [ranked[rank] for rank in sorted(ranked)]
+    if max(ranked) - min(ranked) >= len(ranked):
+        raise row.error(f"the option columns {columns} skip one; name them in sequence")
+    while columns and is_blank(row.fields[columns[-1]]):  # a question with fewer options
+        columns.pop()
+    # "option_1" does not say that the answers count from 1, but a bare "1" does.
+    labels = columns if all(len(column) == 1 or column.isdigit() for column in columns) else []
+    return Options(tuple(map(row.text, columns)), tuple(labels))

@@ -1,0 +1,72 @@
+"""Parquet files and Hugging Face data sets, which both arrive as Arrow batches."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from interp.errors import InterpError, first_line
+from interp.tasks.rows.limits import check_size
+from interp.tasks.rows.row import Row
+
+_BATCH_ROWS = 256
+
+
+def parquet_rows(path: Path, source: str) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            check_size(source, n_rows=file.metadata.num_rows)
+            yield from _rows(file.iter_batches(_BATCH_ROWS), source)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InterpError(
+            f"{source}: not a readable Parquet file ({first_line(error)}); save it again"
+        ) from None
+
+
+def dataset_rows(name: str, config: str, split: str, source: str) -> Iterator[Row]:
+    """A data set on the hub or in a folder. By default its test split, or its only one."""
+    splits = _load(name, config, source)
+    if not split:
+        split = next(iter(splits)) if len(splits) == 1 else "test"
+    if split not in splits:
+        raise InterpError(
+            f"{source}: has no split {split!r}; name one of {list(splits)}, as in"
+            f" {name}:{config}:{next(iter(splits))}"
+        )
+    check_size(source, n_rows=len(splits[split]))
+    return _rows(splits[split].with_format("arrow").iter(_BATCH_ROWS), source)
+
+
+def _load(name: str, config: str, source: str) -> dict[str, Any]:
+    try:
+        import datasets
+    except ImportError:
+        raise InterpError(
+            f"{source}: is not a file, and reading it as a data set needs the datasets library;"
+            " check the path, or run: pip install 'interp[datasets]'"
+        ) from None
+    saved_to_disk = any(Path(name, file).exists() for file in ("state.json", "dataset_dict.json"))
+    try:
+        if saved_to_disk:
+            loaded = datasets.load_from_disk(name)
+        else:
+            loaded = datasets.load_dataset(name, config or None)
+    except Exception as error:  # datasets, the hub client and HTTP share no base class
+        problem = "not a data set" if Path(name).is_dir() else "no such file, nor a data set"
+        raise InterpError(
+            f"{source}: {problem} that loads ({first_line(error)}); give a file, or"
+            " owner/name:config:split"
+        ) from error
+    return dict(loaded) if isinstance(loaded, dict) else {str(loaded.split or "test"): loaded}
+
+
+def _rows(batches: Iterable[Any], source: str) -> Iterator[Row]:
+    n_bytes = n_rows = 0
+    for batch in batches:
+        n_bytes += batch.nbytes  # a small file can unpack to any size
+        check_size(source, n_bytes=n_bytes)
+        for record in batch.to_pylist():
+            n_rows += 1
+            yield Row.of(record.items(), source, f"row {n_rows}")

@@ -1,0 +1,110 @@
+"""One record of a file, and its values as text or lists whatever the file's format."""
+
+import ast
+import json
+import math
+import re
+import reprlib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from interp.errors import InterpError
+from interp.tasks.rows.limits import check_nesting
+
+
+@dataclass(frozen=True)
+class Reformatted:
+    """A spreadsheet cell that no longer holds what was typed, such as 1/2 stored as a date."""
+
+    description: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """A record. Blank fields are None."""
+
+    fields: Mapping[str, object]
+    """Values by `column_name`. A table's cells are text; JSON and Parquet keep their types."""
+    source: str
+    place: str
+    """Where a person would look for it: "line 7" or "row 7"."""
+    headerless: bool = False
+    """The table has no header, and the fields are named "1", "2" and so on."""
+
+    @classmethod
+    def of(
+        cls,
+        named_values: Iterable[tuple[str, object]],
+        source: str,
+        place: str,
+        *,
+        headerless: bool = False,
+    ) -> "Row":
+        fields: dict[str, object] = {}
+        row = cls(fields, source, place, headerless)
+        for name, value in named_values:
+            if (column := column_name(name)) in fields:
+                raise row.error(f"two columns are named {name!r}; rename or remove one")
+            fields[column] = None if is_blank(value) else value
+        check_nesting(row.location, fields)
+        return row
+
+    @property
+    def location(self) -> str:
+        return f"{self.source}, {self.place}"
+
+    def error(self, problem: str) -> InterpError:
+        """An error that names this row, for the caller to raise."""
+        return InterpError(f"{self.location}: {problem}")
+
+    def find(self, *columns: str) -> str | None:
+        """The first of these columns that the row has."""
+        return next((column for column in columns if column in self.fields), None)
+
+    def text(self, column: str) -> str:
+        """A field as text without surrounding space; empty if it is blank or absent."""
+        return self.as_text(self.fields.get(column), column).strip()
+
+    def as_text(self, value: object, what: str) -> str:
+        """One of this row's values, or a part of one, as text."""
+        if is_blank(value):
+            return ""
+        if isinstance(value, str | int | float):
+            return str(value)
+        if isinstance(value, Reformatted):
+            raise self.error(
+                f"the spreadsheet stores {what!r} as {value.description}; format the column as"
+                " Text and type the value again"
+            )
+        raise self.error(f"{what!r} holds {reprlib.repr(value)}; it should be text")
+
+    def nested(self, column: str) -> object:
+        """A field, with a list or mapping that was written into a cell as text read back."""
+        value = self.fields.get(column)
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            for parse in (parse_json, ast.literal_eval):  # pandas writes Python's spelling
+                with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                    parsed = parse(value.strip())
+                    break
+            else:
+                return value
+            check_nesting(self.location, parsed)
+            return parsed
+        return value
+
+
+# Decimals stay text, so that an option 1.50 does not become 1.5.
+JSON_DECODER = json.JSONDecoder(parse_float=str)
+parse_json = JSON_DECODER.decode
+
+
+def column_name(heading: str) -> str:
+    """Lower case, with one underscore for each run of spaces or punctuation."""
+    return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_") or heading.strip()
+
+
+def is_blank(value: object) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))

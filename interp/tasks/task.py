@@ -1,0 +1,151 @@
+"""An immutable sequence of items that can be split, reworded and saved."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args, overload
+
+from interp.errors import InterpError
+from interp.files import StrPath, write_atomically
+from interp.tasks.identity import Identity
+from interp.tasks.item import Item
+from interp.tasks.splitting import split_positions
+from interp.tasks.wording import Question, Scoring, Wording
+
+
+class _PlainSet(NamedTuple):
+    """What a task was worded from, kept so that it can be worded again."""
+
+    questions: tuple[Question, ...]
+    wording: Wording
+    scoring: Scoring
+
+
+class Task(Sequence[Item]):
+    """Items with distinct ids. Build one from your own items, or call `read_task`."""
+
+    def __init__(self, items: Iterable[Item], *, name: str = "task") -> None:
+        self._items = tuple(items)
+        self._name = name
+        self._plain: _PlainSet | None = None
+        if not all(isinstance(item, Item) for item in self._items):
+            raise InterpError("a Task is built from Item objects; for a file, use read_task")
+        for item_id, count in Counter(self.ids).items():
+            if count > 1:
+                raise InterpError(f"{name}: {count} items have the id {item_id!r}; rename them")
+
+    @classmethod
+    def from_questions(
+        cls,
+        questions: Iterable[Question],
+        wording: Wording,
+        *,
+        scoring: Scoring = "auto",
+        name: str = "task",
+    ) -> "Task":
+        """Word plain questions as pairs of prompts."""
+        if scoring not in get_args(Scoring):
+            raise InterpError(f"unknown scoring {scoring!r}; use auto, letter or text")
+        plain = _PlainSet(tuple(questions), wording, scoring)
+        task = cls((wording.item(question, scoring) for question in plain.questions), name=name)
+        task._plain = plain
+        return task
+
+    @property
+    def name(self) -> str:
+        """The file's name without its folder, or the data set's name."""
+        return self._name
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(item.id for item in self)
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        """A hash of each question: equal for duplicates, and under either scoring."""
+        return tuple(identity.question for identity in self._identities)
+
+    @property
+    def labelled(self) -> bool:
+        """Whether every item has an answer."""
+        return all(item.answer is not None for item in self)
+
+    @property
+    def paired(self) -> bool:
+        """Whether every item has a reference prompt."""
+        return all(item.reference is not None for item in self)
+
+    @property
+    def scoring(self) -> Scoring | None:
+        """How a plain question set is worded; None where the prompts came ready-made."""
+        return None if self._plain is None else self._plain.scoring
+
+    def scored_by(self, scoring: Literal["letter", "text"]) -> "Task":
+        """The same questions in another form. Ready-made prompts are left as they are."""
+        if self._plain is None or scoring == self.scoring:
+            return self
+        questions, wording, _ = self._plain
+        return Task.from_questions(questions, wording, scoring=scoring, name=self.name)
+
+    def split(self, *sizes: int | None, seed: int = 0) -> tuple["Task", ...]:
+        """Disjoint parts of exactly these sizes; a last size of None takes all the rest.
+
+        Duplicates of a question never fall in two parts. Changing a size leaves the parts
+        before it as they were, and a larger last part extends a smaller one.
+        """
+        try:
+            parts = split_positions(self._identities, sizes, seed=seed)
+        except InterpError as error:
+            raise InterpError(f"{self.name}: {error}") from None
+        return tuple(map(self._subset, parts))
+
+    def save(self, path: StrPath) -> None:
+        """Write a paired JSON Lines file, which `read_task` reads back as the same items."""
+        lines = (json.dumps(asdict(item), ensure_ascii=False) + "\n" for item in self)
+        write_atomically(path, "".join(lines))
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Task": ...
+    def __getitem__(self, index: int | slice) -> "Item | Task":
+        if isinstance(index, slice):
+            return self._subset(range(len(self))[index])
+        return self._items[index]
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Task) and self._items == other._items
+
+    def __hash__(self) -> int:
+        return hash(self._items)
+
+    def __repr__(self) -> str:
+        facts = [repr(self.name), f"{len(self)} item{'s' * (len(self) != 1)}"]
+        if self.scoring:
+            facts.append(f"scoring={self.scoring!r}")
+        if not self.labelled:
+            facts.append("unlabelled")
+        if not self.paired:
+            facts.append("unpaired")
+        return f"Task({', '.join(facts)})"
+
+    @cached_property
+    def _identities(self) -> tuple[Identity, ...]:
+        # Always from the letter form, so that rewording a task cannot change its split.
+        lettered = self.scored_by("letter") if self.scoring == "text" else self
+        return tuple(item.identity for item in lettered)
+
+    def _subset(self, positions: Sequence[int]) -> "Task":
+        task = Task((self._items[position] for position in positions), name=self.name)
+        if self._plain is not None:
+            questions = tuple(self._plain.questions[position] for position in positions)
+            task._plain = self._plain._replace(questions=questions)
+        return task
