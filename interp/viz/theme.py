@@ -1,0 +1,63 @@
+"""One look for every figure. It is set on each figure, so plotly's default stays the user's."""
+
+import html
+
+import plotly.graph_objects as go
+
+# Okabe and Ito's palette, whose colours stay apart under each kind of colour blindness.
+BLUE = "#0072b2"
+SKY = "#56b4e9"
+GREEN = "#009e73"
+ORANGE = "#e69f00"
+VERMILION = "#d55e00"
+PURPLE = "#cc79a7"
+
+INK = "#1f2933"
+GREY = "#6b7580"
+FAINT = "#e4e7eb"
+SEQUENTIAL = "Viridis"
+
+_AXIS = {"gridcolor": FAINT, "zerolinecolor": GREY, "zerolinewidth": 1, "automargin": True}
+_SCENE_AXIS = {"gridcolor": "#cbd2d9", "showspikes": False, "tickfont": {"size": 12}}
+_COLOURBAR = {"thickness": 14, "outlinewidth": 0, "title": {"side": "right"}}
+
+_TEMPLATE = {
+    "layout": {
+        "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
+        "colorway": [BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE],
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "margin": {"l": 70, "r": 30, "t": 80, "b": 60},
+        "title": {
+            "x": 0,
+            "y": 1,
+            "yanchor": "top",
+            "pad": {"l": 12, "t": 16},
+            "font": {"size": 17},
+            "subtitle": {"font": {"size": 13, "color": GREY}},
+        },
+        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
+        "hoverlabel": {"bgcolor": "white", "align": "left", "font": {"color": INK}},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+        "scene": {"xaxis": _SCENE_AXIS, "yaxis": _SCENE_AXIS, "zaxis": _SCENE_AXIS},
+        "coloraxis": {"colorbar": _COLOURBAR},
+    }
+}
+
+
+def new_figure(title: str, *, height: int, subtitle: str = "") -> go.Figure:
+    """An empty figure in the theme."""
+    heading = {"text": title, "subtitle": {"text": subtitle}}
+    return go.Figure(layout={"template": _TEMPLATE, "title": heading, "height": height})
+
+
+def diverging(low: float, high: float) -> list[tuple[float, str]]:
+    """A colour scale from `low` < 0 to `high` > 0 that is neutral at 0."""
+    zero = low / (low - high)
+    return [(0, VERMILION), (zero, "#eef0f2"), ((zero + 1) / 2, SKY), (1, BLUE)]
+
+
+def literal(text: str) -> str:
+    """Text that plotly shows as typed. It would read tags, `$…$` as TeX and `%{…}` as a field."""
+    return html.escape(text, quote=False).replace("$", "&#36;").replace("%", "&#37;")
