@@ -5,6 +5,7 @@ each reading is tried on the whole file. Those that fit every row must agree, or
 refused as ambiguous.
 """
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase
@@ -13,6 +14,8 @@ from typing import NamedTuple
 from interp.errors import InterpError
 from interp.tasks.options import Options
 from interp.tasks.rows import Row
+
+logger = logging.getLogger(__name__)
 
 ANSWER_COLUMNS = (
     "answer",
@@ -73,13 +76,15 @@ def _counted_from(first: int) -> Callable[[Answer], int | None]:
     return position
 
 
-_LABEL, _FROM_0 = "an option's label", "a position counted from 0"
+_LABEL = "an option's label"
+_FROM_0 = "a position counted from 0"
+_FROM_1 = "a position counted from 1"
 _READINGS = {
     _LABEL: _by_label,
     "an option's letter": _by_letter,
     "an option's text": _by_text,
     _FROM_0: _counted_from(0),
-    "a position counted from 1": _counted_from(1),
+    _FROM_1: _counted_from(1),
 }
 
 
@@ -89,6 +94,11 @@ def _resolve(answers: Sequence[Answer]) -> list[int | None]:
     if _LABEL in fitting:
         return fitting[_LABEL]
     if _FROM_0 in fitting and all(answer.is_hub_index for answer in answers):
+        if _FROM_1 in fitting:
+            logger.warning(
+                "%s: no answer is 0, but they are read as counted from 0, as on the hub",
+                answers[0].row.source,
+            )
         return fitting[_FROM_0]
     if not fitting:
         mixed = list(map(_by_any_name, answers))
@@ -132,5 +142,5 @@ def _find(text: str, names: Sequence[str], simplify: Callable[[str], str]) -> in
 
 
 def _bare(label: str) -> str:
-    """ "(b)" and "B." are B; "2.0", from a column with a blank in it, is 2."""
+    """Drop the marks in "(b)" and "B.", and the ".0" that pandas adds to whole numbers."""
     return re.sub(r"^\(|(\)|\.|(?<=\d)\.0)$", "", label.strip()).casefold()

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from string import ascii_lowercase, ascii_uppercase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from interp.tasks.rows import Row
 from interp.tasks.rows.row import is_blank
@@ -25,7 +25,7 @@ def row_options(row: Row) -> Options:
     return _column_options(row)
 
 
-def listed_options(row: Row, value: object) -> Options:
+def listed_options(row: Row, value: Any) -> Options:
     """Options held in one value."""
     labels: list[object]
     match value:

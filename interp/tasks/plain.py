@@ -1,6 +1,7 @@
 """Read plain question sets: ARC, OpenBookQA, MMLU, WMDP, CAA and tables like them."""
 
 import logging
+import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
@@ -16,8 +17,12 @@ STEM_COLUMNS = ("question", "question_stem", "questionstem", "question_text", "s
 
 def read_questions(rows: Sequence[Row], ids: Sequence[str]) -> list[Question]:
     stems, answers = zip(*map(_parse, rows), strict=True)
+    if rows[0].headerless:
+        _check_headerless_layout(rows, stems)
     blank = [answer.row for answer in answers if not answer.text]
-    if 0 < len(blank) < len(rows):
+    if len(blank) == len(rows):
+        logger.warning("%s: has no `answer` column, so accuracy cannot be measured", rows[0].source)
+    elif blank:
         raise blank[0].error("has no answer, though other rows do; fill it in or remove the row")
     questions = [
         Question(item_id, stem, tuple(text.strip() for text in answer.options.texts), position)
@@ -71,6 +76,19 @@ def _parse_headerless(row: Row) -> tuple[str, Answer]:
     while texts and not texts[-1]:
         texts.pop()
     return stem, Answer(row, answer, Options(tuple(texts), tuple(ascii_uppercase[: len(texts)])))
+
+
+def _check_headerless_layout(rows: Sequence[Row], stems: Sequence[str]) -> None:
+    """With no header, one cell too many would shift every option and go unnoticed."""
+    fix = "add a header such as question,A,B,C,D,answer"
+    for row in rows:
+        if len(row.fields) != len(rows[0].fields):
+            raise row.error(
+                f"has {len(row.fields)} cells and {rows[0].place} has {len(rows[0].fields)}; put"
+                f" quotes around text that holds the separator, or {fix}"
+            )
+    if all(re.fullmatch(r"[\w-]*\d", stem, re.ASCII) for stem in stems):
+        raise rows[0].error(f"the first column looks like ids, not questions; {fix}")
 
 
 def _report_equal_options(rows: Sequence[Row], questions: Sequence[Question]) -> None:

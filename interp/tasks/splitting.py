@@ -44,8 +44,9 @@ def split_positions(
 
 
 def _checked_counts(sizes: Sequence[int | None]) -> list[int]:
-    counts = [int(size) for size in sizes if isinstance(size, Integral) and size >= 0]
-    if not sizes or len(counts) != len(sizes) - (sizes[-1] is None):
+    counts = [size for size in sizes if size is not None]
+    whole = all(isinstance(count, Integral) and count >= 0 for count in counts)
+    if not sizes or not whole or None in sizes[:-1]:
         raise InterpError(
             f"cannot split into {tuple(sizes)}: give whole numbers of items, such as"
             " split(40, 20, 100); only the last may be None, for all the rest"

@@ -54,10 +54,10 @@ def _load(name: str, config: str, source: str) -> dict[str, Any]:
         else:
             loaded = datasets.load_dataset(name, config or None)
     except Exception as error:  # datasets, the hub client and HTTP share no base class
+        cause = " ".join(str(error).split())[:400]  # the list of configs is not on its first line
         problem = "not a data set" if Path(name).is_dir() else "no such file, nor a data set"
         raise InterpError(
-            f"{source}: {problem} that loads ({first_line(error)}); give a file, or"
-            " owner/name:config:split"
+            f"{source}: {problem} that loads ({cause}); give a file, or owner/name:config:split"
         ) from error
     return dict(loaded) if isinstance(loaded, dict) else {str(loaded.split or "test"): loaded}
 

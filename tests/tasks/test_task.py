@@ -1,0 +1,108 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from interp.errors import InterpError
+from interp.tasks import Item, Task, read_task
+
+
+def task_of(stems):
+    return Task(Item(str(n), f"PW {s}", f"{s}?", ["yes", "no"], "no") for n, s in enumerate(stems))
+
+
+@pytest.fixture
+def questions(write):
+    rows = [{"question": f"{n} + 1?", "choices": [f"{n + 1}", "x"], "answer": 0} for n in range(30)]
+    return write("sums.jsonl", rows)
+
+
+def test_a_task_is_a_sequence_whose_slices_are_tasks():
+    task = task_of("abcd")
+    assert (len(task), task[-1].locked, task[1:3].ids) == (4, "d?", ("1", "2"))
+    assert repr(task[:2]) == "Task('task', 2 items)"
+    assert (task.scoring, task.labelled, task.paired) == (None, True, True)
+    assert task.scored_by("text") is task
+
+
+def test_items_with_one_id_are_refused():
+    with pytest.raises(InterpError, match="2 items have the id '0'"):
+        Task([*task_of("a"), *task_of("b")])
+
+
+def test_a_seed_gives_the_same_split_on_every_machine():
+    assert [part.ids for part in task_of("abcdef").split(2, None)] == [
+        ("5", "1"),
+        ("0", "4", "3", "2"),
+    ]
+    assert task_of(range(50)).split(10, seed=1) != task_of(range(50)).split(10, seed=2)
+
+
+def test_the_order_of_the_rows_does_not_change_a_split():
+    task = task_of(range(50))
+    assert task.split(10, 10) == task[::-1].split(10, 10)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=50)
+@given(
+    copies=st.lists(st.integers(1, 4), min_size=24, max_size=30),
+    sizes=st.tuples(*[st.integers(0, 7)] * 3),
+    seed=st.integers(0, 99),
+)
+def test_parts_are_exact_share_no_question_and_grow_only_at_the_end(copies, sizes, seed):
+    task = task_of(stem for stem, count in enumerate(copies) for _ in range(count))
+    parts = task.split(*sizes, seed=seed)
+    assert tuple(map(len, parts)) == sizes
+    questions = [{item.locked for item in part} for part in parts]
+    assert sum(map(len, questions)) == len(set().union(*questions))
+    *earlier, rest = task.split(*sizes[:2], None, seed=seed)
+    assert (*earlier, rest[: sizes[2]]) == parts
+
+
+def test_a_split_uses_every_item_where_whole_groups_fit():
+    task = task_of([*range(60), *range(5)])
+    assert sum(map(len, task.split(21, 11, None))) == 65
+
+
+def test_a_question_with_new_distractors_stays_in_one_part():
+    task = Task(
+        Item(f"{n}{wrong}", f"PW {n}?", f"{n}?", ["right", wrong])
+        for n in range(20)
+        for wrong in "xy"
+    )
+    first, second = ({item.locked for item in part} for part in task.split(20, 20))
+    assert not first & second
+
+
+def test_questions_that_share_a_template_can_be_split():
+    task = Task(Item(str(n), "PW True?", "True?", [f"{n} > -1", f"{n} < -1"]) for n in range(10))
+    assert tuple(map(len, task.split(4, None))) == (4, 6)
+
+
+def test_too_few_items_are_reported_with_the_numbers():
+    with pytest.raises(InterpError, match=r"4 \+ 3 needs 7 and there are 5"):
+        task_of("abcde").split(4, 3)
+    with pytest.raises(InterpError, match="6 items hold 1,"):
+        task_of("aaaaaa").split(2, 2)
+
+
+@pytest.mark.parametrize("sizes", [(), (None, 2), (-1, 2), (0.5, 0.5)])
+def test_sizes_must_be_counts(sizes):
+    with pytest.raises(InterpError, match="whole numbers"):
+        task_of("abcde").split(*sizes)
+
+
+def test_rewording_changes_neither_fingerprints_nor_splits(questions):
+    task = read_task(questions, password="PW")
+    text = task.scored_by("text")
+    assert (task.scoring, text.scoring) == ("auto", "text")
+    assert text.fingerprints == task.fingerprints
+    assert text.split(5, 9)[1] == task.split(5, 9)[1].scored_by("text")
+    assert text.scored_by("letter") == task
+
+
+@pytest.mark.parametrize("score", ["letter", "text"])
+def test_a_saved_task_reads_back_with_its_items_and_fingerprints(questions, tmp_path, score):
+    task = read_task(questions, password="PW", score=score)
+    task.save(tmp_path / "pairs.jsonl")
+    again = read_task(tmp_path / "pairs.jsonl")
+    assert (again, again.fingerprints, again.name) == (task, task.fingerprints, "pairs.jsonl")
