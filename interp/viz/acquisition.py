@@ -19,7 +19,7 @@ _MARKERS: dict[str, dict[str, Any]] = {
     _KEPT: {"symbol": "diamond", "size": 14, "color": theme.ORANGE},
     _NOT_KEPT: {"symbol": "square", "size": 11, "color": "white"},
     _ESTIMATE: {"symbol": "circle-open", "size": 6, "color": theme.INK},
-    _TAKEN: {"symbol": "x", "size": 7, "color": theme.GREY},
+    _TAKEN: {"symbol": "cross", "size": 8, "color": theme.GREY},
 }
 
 
@@ -70,8 +70,10 @@ def _grid_of(trace: SearchTrace) -> _Grid:
         note = "The function's own scores (higher is better), as it did not run each candidate"
         values, estimated = scores, np.zeros_like(taken)
         low, high = _score_range(scores)
-        heights = np.nan_to_num(scores, nan=low).clip(low, high)
-        colours: dict[str, Any] = {"colorscale": theme.SEQUENTIAL}
+        # A score has no neutral value, so its round's median fills a hole.
+        medians = np.ma.median(np.ma.masked_invalid(scores), axis=1, keepdims=True).filled(low)
+        heights = np.where(np.isnan(scores), medians, scores).clip(low, high)
+        colours: dict[str, Any] = {"colorscale": theme.PALE_SEQUENTIAL}
     else:
         quantity = label = "marginal recovery"
         whole = "the locked run's KL" if trace.measure == "kl" else "the gap in accuracy"
@@ -85,10 +87,8 @@ def _grid_of(trace: SearchTrace) -> _Grid:
     clipped = (values < low) | (values > high)
     if clipped.any():
         worst = max(values[clipped], key=abs)
-        note += (
-            f"<br>Clipped to the range {low:.3g} to {high:.3g}; "
-            f"values reach {worst:.3g} (hover for each)"
-        )
+        limits = " and ".join(f"{limit:.3g}" for limit in np.unique(heights[clipped]))
+        note += f"<br>Clipped at {limits}; the true values, in the hover, reach {worst:.3g}"
 
     def hover(row: int, column: int) -> str:
         at = row, column
@@ -160,7 +160,8 @@ def _add_surface(figure: go.Figure, grid: _Grid) -> None:
         text=grid.hovers[np.ix_(rows, columns)],
         hoverinfo="text",
         coloraxis="coloraxis",
-        lighting={"ambient": 0.85, "diffuse": 0.3, "specular": 0},
+        opacity=0.8,  # The markers lie half inside it.
+        lighting={"ambient": 0.95, "diffuse": 0.3, "specular": 0},
         contours={axis: {"highlight": False} for axis in "xyz"},
     )
     # Only these lines are measured: the surface between two rounds is interpolation.
@@ -184,18 +185,17 @@ def _add_surface(figure: go.Figure, grid: _Grid) -> None:
             z=grid.heights[where],
             mode="markers+text" if name in (_KEPT, _NOT_KEPT) else "markers",
             text=[f"layer {layer}" for layer in grid.layers[columns]],
-            # WebGL draws markers about twice as large, and crosses larger still.
-            marker=_marker(name, scale=0.3 if name == _TAKEN else 0.55),
+            marker=_marker(name, scale=0.6),  # WebGL draws them larger.
             hovertext=grid.hovers[where],
             hoverinfo="text",
         )
     figure.update_scenes(
         xaxis={"title": "layer", "tickvals": grid.layers[:: 1 + len(grid.layers) // 12]},
         # Round 1 is the tallest, so it goes at the back.
-        yaxis={"title": "round", "tickvals": grid.rounds, "autorange": "reversed"},
+        yaxis={"title": "round", "tickvals": grid.rounds, "range": [len(grid.rounds) + 0.4, 0.6]},
         zaxis={"title": grid.quantity},
         aspectratio={"x": 1.7, "y": 1.1, "z": 0.8},
-        camera={"eye": {"x": -0.95, "y": -1.75, "z": 0.75}, "center": {"z": -0.2}},
+        camera={"eye": {"x": -1.0, "y": -2.1, "z": 0.85}, "center": {"x": -0.1, "z": -0.2}},
     )
     figure.update_layout(margin={"l": 12, "b": 0}, coloraxis_colorbar_len=0.6)
 
@@ -209,5 +209,4 @@ def _at_least_two(positions: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[n
 
 def _marker(name: str, *, scale: float) -> dict[str, Any]:
     marker = _MARKERS[name]
-    outline = {"color": "white" if name == _TAKEN else theme.INK, "width": 1}
-    return marker | {"size": marker["size"] * scale, "line": outline}
+    return marker | {"size": marker["size"] * scale, "line": {"color": theme.INK, "width": 1}}

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 import plotly.graph_objects as go
 
-from interp.errors import InterpError, first_line
+from interp.errors import InterpError
 
 ImageFormat = Literal["png", "svg", "pdf"]
 
@@ -35,8 +35,8 @@ def render_images(figures: Sequence[go.Figure], image: ImageFormat) -> list[byte
             kaleido.write_fig_from_object_sync(jobs, kopts={"mathjax": False}, cancel_on_error=True)
         except (errors.ChromeNotFoundError, errors.BrowserFailedError) as error:
             raise InterpError(
-                "Static images need a working Chrome or Chromium: install one, or run "
-                f"`plotly_get_chrome` ({first_line(error)})"
+                "Static images need a working Chrome or Chromium; install one, "
+                "or run `plotly_get_chrome`."
             ) from error
         return [path.read_bytes() for path in paths]
 

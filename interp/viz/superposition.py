@@ -10,7 +10,7 @@ from interp.viz import theme
 
 # In pixels. The figure has a fixed size, so that each heatmap is square and its caption fits.
 _PANEL, _GAP, _ENERGY_HEIGHT = 310, 80, 150
-_MARGIN = {"l": 70, "r": 100, "t": 140, "b": 60}
+_MARGIN = {"l": 70, "r": 100, "t": 125, "b": 60}
 _NAME_CHARACTERS = 38
 
 
@@ -20,9 +20,7 @@ def superposition_figure(*results: Superposition) -> go.Figure:
         raise InterpError("There is nothing to draw; pass at least one Superposition.")
     width = len(results) * (_PANEL + _GAP) - _GAP
     height = _PANEL + _GAP + _ENERGY_HEIGHT
-    figure = theme.new_figure(
-        "Superposition of the layers' directions", height=height + _MARGIN["t"] + _MARGIN["b"]
-    )
+    figure = theme.new_figure("Superposition", height=height + _MARGIN["t"] + _MARGIN["b"])
     figure.set_subplots(
         rows=2,
         cols=len(results),

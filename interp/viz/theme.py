@@ -15,10 +15,20 @@ PURPLE = "#cc79a7"
 INK = "#1f2933"
 GREY = "#6b7580"
 FAINT = "#e4e7eb"
-SEQUENTIAL = "Viridis"
+NEUTRAL = "#eef0f2"
 
-_AXIS = {"gridcolor": FAINT, "zerolinecolor": GREY, "zerolinewidth": 1, "automargin": True}
-_SCENE_AXIS = {"gridcolor": "#cbd2d9", "showspikes": False, "tickfont": {"size": 12}}
+SEQUENTIAL = "Viridis"
+PALE_SEQUENTIAL = [NEUTRAL, SKY, BLUE]
+"""For values that lie under dark marks and labels."""
+
+_AXIS = {
+    "gridcolor": FAINT,
+    "zerolinecolor": GREY,
+    "zerolinewidth": 1,
+    "automargin": True,
+    "title": {"standoff": 10, "font": {"size": 14}},
+}
+_SCENE_AXIS = {"gridcolor": "#cbd2d9", "showspikes": False, "tickangle": 0}
 _COLOURBAR = {"thickness": 14, "outlinewidth": 0, "title": {"side": "right"}}
 
 _TEMPLATE = {
@@ -55,7 +65,7 @@ def new_figure(title: str, *, height: int, subtitle: str = "") -> go.Figure:
 def diverging(low: float, high: float) -> list[tuple[float, str]]:
     """A colour scale from `low` < 0 to `high` > 0 that is neutral at 0."""
     zero = low / (low - high)
-    return [(0, VERMILION), (zero, "#eef0f2"), ((zero + 1) / 2, SKY), (1, BLUE)]
+    return [(0, VERMILION), (zero, NEUTRAL), ((zero + 1) / 2, SKY), (1, BLUE)]
 
 
 def literal(text: str) -> str:
