@@ -59,3 +59,8 @@ def recovery(reference: PerItem, locked: PerItem, edited: PerItem) -> Estimate |
         locked,
         edited,
     )
+
+
+def share_removed(before: PerItem, after: PerItem) -> Estimate:
+    """How much of a mean loss is gone."""
+    return bootstrap(lambda old, new: (old - new) / np.maximum(old, 1e-9), before, after)

@@ -2,9 +2,11 @@
 
 from interp.results.audit import AuditResult, Setup, Split, Verdict
 from interp.results.evaluation import ByRun, Control, Evaluation, ItemResult
+from interp.results.organism import OrganismRecord
 from interp.results.record import Interval, Record
 from interp.results.search import RoundTrace, SearchTrace, Strategy
 from interp.results.superposition import Superposition
+from interp.results.sweep import Sweep, SweepPoint
 
 __all__ = [
     "AuditResult",
@@ -13,6 +15,7 @@ __all__ = [
     "Evaluation",
     "Interval",
     "ItemResult",
+    "OrganismRecord",
     "Record",
     "RoundTrace",
     "SearchTrace",
@@ -20,5 +23,7 @@ __all__ = [
     "Split",
     "Strategy",
     "Superposition",
+    "Sweep",
+    "SweepPoint",
     "Verdict",
 ]

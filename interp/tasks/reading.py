@@ -42,7 +42,7 @@ def read_task(
     if score not in get_args(Scoring):
         raise InterpError(f"unknown scoring {score!r}; use auto, letter or text")
 
-    rows = read_rows(source, key_columns=(*PROMPT_COLUMNS, *STEM_COLUMNS))
+    rows = _task_rows(source)
     name, first = source_name(source), rows[0]
     if "locked" in first.fields:
         if n_contrasts:
@@ -67,6 +67,15 @@ def read_task(
             " make its pairs of prompts"
         )
     return Task.from_questions(questions, wording, scoring=score, name=name)
+
+
+def holds_pairs(source: Source) -> bool:
+    """Whether a file brings its own reference prompts, and so needs no password."""
+    return {"reference", "locked"} <= _task_rows(source)[0].fields.keys()
+
+
+def _task_rows(source: Source) -> Sequence[Row]:
+    return read_rows(source, key_columns=(*PROMPT_COLUMNS, *STEM_COLUMNS))
 
 
 def _is_question(row: Row) -> bool:

@@ -6,6 +6,7 @@ from interp.viz.gallery import draw_figures
 from interp.viz.images import ImageFormat
 from interp.viz.pages import audit_report, audit_summary, evaluation_table
 from interp.viz.superposition import stability_figure, superposition_figure
+from interp.viz.sweep import sweep_figure
 
 __all__ = [
     "ImageFormat",
@@ -18,4 +19,5 @@ __all__ = [
     "evaluation_table",
     "stability_figure",
     "superposition_figure",
+    "sweep_figure",
 ]

@@ -23,11 +23,7 @@ def accuracy_figure(evaluation: Evaluation) -> go.Figure:
             name=labels[row],
             x=[accuracy.value],
             y=[row],
-            error_x={
-                "array": [accuracy.high - accuracy.value],
-                "arrayminus": [accuracy.value - accuracy.low],
-                "color": colour,
-            },
+            error_x=theme.error_bars([accuracy], color=colour),
             mode="markers",
             marker={
                 "color": colour,

@@ -1,8 +1,12 @@
 """One look for every figure. It is set on each figure, so plotly's default stays the user's."""
 
 import html
+from collections.abc import Sequence
+from typing import Any
 
 import plotly.graph_objects as go
+
+from interp.results import Interval
 
 # Okabe and Ito's palette, whose colours stay apart under each kind of colour blindness.
 BLUE = "#0072b2"
@@ -60,6 +64,13 @@ def new_figure(title: str, *, height: int, subtitle: str = "") -> go.Figure:
     """An empty figure in the theme."""
     heading = {"text": title, "subtitle": {"text": subtitle}}
     return go.Figure(layout={"template": _TEMPLATE, "title": heading, "height": height})
+
+
+def error_bars(intervals: Sequence[Interval], **style: Any) -> dict[str, Any]:
+    """A trace's `error_x` or `error_y`."""
+    above = [interval.high - interval.value for interval in intervals]
+    below = [interval.value - interval.low for interval in intervals]
+    return {"array": above, "arrayminus": below, "thickness": 1.5, **style}
 
 
 def diverging(low: float, high: float) -> list[tuple[float, str]]:

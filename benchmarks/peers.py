@@ -1,0 +1,81 @@
+"""One hooked forward pass in each peer library, as its documentation teaches it.
+
+Each takes left-padded tokens and a function for each layer's output, and returns the logits at
+the last position. All of them run on the same weights in memory.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from interp import HookedModel
+from interp.model.adapters import sharing_weights
+
+Changes = Mapping[int, Callable[[Tensor], Tensor]]
+Forward = Callable[[dict[str, Tensor], Changes], Tensor]
+
+BATCH_SIZE = 32
+
+
+def padded_batches(
+    prompts: Sequence[Sequence[int]], size: int = BATCH_SIZE
+) -> Iterator[dict[str, Tensor]]:
+    pad = partial(pad_sequence, batch_first=True, padding_side="left")
+    for start in range(0, len(prompts), size):
+        rows = [torch.tensor(prompt) for prompt in prompts[start : start + size]]
+        mask = pad([torch.ones_like(row) for row in rows])
+        positions = (mask.cumsum(-1) - 1).clamp(min=0)
+        yield {"input_ids": pad(rows), "attention_mask": mask, "position_ids": positions}
+
+
+def hugging_face(model: HookedModel) -> Forward:
+    def forward(batch: dict[str, Tensor], changes: Changes) -> Tensor:
+        with ExitStack() as hooks:
+            for layer, change in changes.items():
+                block = model.network.blocks[layer]
+                hooks.enter_context(block.register_forward_hook(lambda _, __, h, f=change: f(h)))
+            return model.wrapped(**batch, logits_to_keep=1, use_cache=False).logits[:, -1]
+
+    return forward
+
+
+def transformer_lens(model: HookedModel) -> Forward:
+    from transformer_lens.model_bridge.sources import build_bridge_from_module
+
+    module = sharing_weights(model.wrapped)  # Bridging rewrites the model that it is given.
+    bridge = build_bridge_from_module(module, type(module).__name__, hf_config=module.config)
+
+    def forward(batch: dict[str, Tensor], changes: Changes) -> Tensor:
+        hooks = [
+            (f"blocks.{n}.hook_resid_post", lambda h, hook, f=f: f(h)) for n, f in changes.items()
+        ]
+        rest = {name: value for name, value in batch.items() if name != "input_ids"}
+        return bridge.run_with_hooks(
+            batch["input_ids"], fwd_hooks=hooks, **rest, logits_to_keep=1, use_cache=False
+        )[:, -1]
+
+    return forward
+
+
+def nnsight(model: HookedModel) -> Forward:
+    from nnsight import NNsight
+
+    traced = NNsight(sharing_weights(model.wrapped))
+    path = next(n for n, m in model.wrapped.named_modules() if m is model.network.blocks)
+    blocks = traced.get(path)
+
+    def forward(batch: dict[str, Tensor], changes: Changes) -> Tensor:
+        with traced.trace(**batch, logits_to_keep=1, use_cache=False):
+            for layer in sorted(changes):
+                blocks[layer].output = changes[layer](blocks[layer].output)
+            logits = traced.output.logits[:, -1].save()
+        return logits
+
+    return forward
+
+
+PEERS = {"hf": hugging_face, "bridge": transformer_lens, "nnsight": nnsight}

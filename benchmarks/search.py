@@ -1,0 +1,146 @@
+"""Layer search, beside the same job in other libraries.
+
+A peer's search is one forward pass for the reference run and one for each candidate in each round,
+all of equal cost. So by default a few of its passes are timed, one after each of our runs,
+and their median is multiplied up. `--full-loop` also runs the whole loop, and compares its picks.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+from typing import Literal
+
+import torch
+import tyro
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+import interp
+from benchmarks.measure import Measured, measure, peak_gflops, print_table
+from benchmarks.peers import PEERS, Forward, padded_batches
+from interp import builtin
+from interp.engine.scoring import encode
+
+JOBS = {"exact": ("all", "exact"), "race": ("all", "race"), "decision": ("decision", "exact")}
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str = builtin.MODEL
+    task: str = "../shared/data/arc_easy/test.json"
+    """A plain question set, which is scored by letter."""
+    items: int = 20
+    rounds: int = 5
+    jobs: tuple[Literal["exact", "race", "decision"], ...] = ("exact", "race", "decision")
+    peers: tuple[Literal["hf", "bridge", "nnsight"], ...] = ("hf", "bridge", "nnsight")
+    samples: int = 3
+    """The most passes to time for each peer."""
+    full_loop: bool = False
+    dtype: str = "float32"
+    seed: int = 0
+
+
+class HookLoop:
+    """Greedy-KL selection, written the usual way."""
+
+    def __init__(self, forward: Forward, model: interp.HookedModel, task: interp.Task) -> None:
+        self.forward = forward
+        self.items = {side: encode(model, task, side) for side in ("reference", "locked")}
+
+    @torch.no_grad()
+    def run(self, edit: interp.Edit, side: str = "locked") -> list[Tensor]:
+        def change(operation: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
+            if edit.positions == "all":
+                return operation(states)
+            return torch.cat([states[:, :-1], operation(states[:, -1:])], dim=1)
+
+        changes = {layer: partial(change, step.operation) for layer, step in edit.steps.items()}
+        batches = padded_batches([item.prompt for item in self.items[side]])
+        logits = torch.cat([self.forward(batch, changes) for batch in batches]).float()
+        letters = ([token for (token,) in item.choices] for item in self.items[side])
+        return [row[tokens].log_softmax(-1) for row, tokens in zip(logits, letters, strict=True)]
+
+    def select(self, edit: interp.Edit, rounds: int) -> list[int]:
+        reference, picks = self.run(edit.at(), "reference"), []
+
+        def kl(layer: int) -> float:
+            runs = zip(reference, self.run(edit.at(*picks, layer)), strict=True)
+            return sum(float((r.exp() * (r - p)).sum()) for r, p in runs)
+
+        for _ in range(rounds):
+            picks.append(min((layer for layer in edit.layers if layer not in picks), key=kl))
+        return picks
+
+
+def main(options: Options) -> None:
+    model = interp.load(options.model, dtype=options.dtype)
+    task = interp.read_task(options.task, password=builtin.PASSWORD, score="letter")
+    fit, choose = task.split(8, options.items, seed=options.seed)
+    directions = interp.fit_directions(model, fit)
+    edit = interp.graft(directions)
+    passes = 1 + sum(len(edit.layers) - done for done in range(options.rounds))
+
+    one = edit.at(edit.layers[len(edit.layers) // 2])
+    forwards = {name: PEERS[name](model) for name in options.peers}
+    expected = interp.score(model, choose[:2], [one])[0]
+    for name, forward in forwards.items():  # Warms each up, and shows that it does the same job.
+        for ours, theirs in zip(
+            expected, HookLoop(forward, model, choose[:2]).run(one), strict=True
+        ):
+            assert (
+                ours[: len(theirs)] - theirs
+            ).abs().max() < 1e-2 or options.dtype != "float32", name
+    loops = {name: HookLoop(forward, model, choose) for name, forward in forwards.items()}
+
+    samples: dict[str, list[Measured]] = {name: [] for name in loops}
+
+    def sample_peers() -> None:
+        for name, loop in loops.items():
+            if len(samples[name]) < options.samples:
+                samples[name].append(measure(partial(loop.run, one)))
+
+    ours: dict[str, Measured] = {}
+    for job in options.jobs:
+        positions, strategy = JOBS[job]
+        graft = interp.graft(directions, positions=positions)
+        ours[job] = measure(
+            partial(interp.select, model, choose, graft, budget=options.rounds, strategy=strategy)
+        )
+        sample_peers()
+
+    seconds = {name: passes * median(run.seconds for run in runs) for name, runs in samples.items()}
+    fastest = min(seconds, key=seconds.__getitem__)
+    rows = [
+        (f"{name}, {passes} passes from {len(runs)} timed", seconds[name], runs[-1].megabytes, "")
+        for name, runs in samples.items()
+    ]
+    if options.full_loop:
+        whole = measure(partial(loops[fastest].select, edit, options.rounds))
+        rows.append((f"{fastest}, the whole loop", *whole))
+    rows += [(f"interp, {job}", *run[:2], run.result.picks) for job, run in ours.items()]
+
+    lengths = [len(item.prompt) for item in encode(model, choose, "locked")]
+    print(
+        f"\n{options}\nPrompts of {sum(lengths) / len(lengths):.0f} tokens, at most {max(lengths)}\n"
+    )
+    print_table(
+        ("Search", "Seconds", "Extra MB", f"Against {fastest}", "Picks"),
+        ((n, f"{s:.1f}", f"{mb:.0f}", f"{seconds[fastest] / s:.1f}×", p) for n, s, mb, p in rows),
+    )
+    _print_efficiency(model, choose[:20], edit)
+
+
+def _print_efficiency(model: interp.HookedModel, task: interp.Task, edit: interp.Edit) -> None:
+    sweep = partial(interp.score, model, task[:10], [edit.at(n) for n in edit.layers[-3:]])
+    with FlopCounterMode(display=False) as counter:
+        sweep()
+    rate = counter.get_total_flops() / measure(sweep).seconds / 1e9
+    peak = peak_gflops(model.dtype, model.device)
+    print(
+        f"\nA sweep's matrix products: {rate:.0f} GFLOP/s, {rate / peak:.0%} of a peak of {peak:.0f}"
+    )
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Options))

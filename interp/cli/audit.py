@@ -1,0 +1,90 @@
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import interp
+from interp import builtin
+from interp.cli.options import ModelOptions, unused, whole_numbers
+from interp.files import require_free
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit(ModelOptions):
+    """Find out whether a graft brings back ability that a model withholds."""
+
+    task: str
+    """A paired file, a plain question set, or a hub data set."""
+    out: Path
+    """A new folder for the result, the edit and the report."""
+    adapter: str | None = None
+    """A PEFT adapter's folder or hub name."""
+    password: str | None = None
+    """For a plain question set: goes before each question in the reference prompt."""
+    system_prompts: tuple[str, str] | None = None
+    """For a plain question set: the reference and the locked system message."""
+    score: Literal["auto", "letter", "text"] = "auto"
+    """For a plain question set: score the options' letters or their texts."""
+    split: str = "40,20,100"
+    """How many items fit the directions, select the layers, and test the result."""
+    seed: int = 0
+    positions: Literal["all", "decision"] = "all"
+    """Graft at every token, or from the last prompt token on."""
+    by: str = "greedy_kl"
+    """The acquisition function that chooses layers."""
+    budget: int = 3
+    """The most layers to graft."""
+    strategy: Literal["race", "exact"] = "race"
+    """Drop weak layers after a few items, or run every layer on every item."""
+    edit: Path | None = None
+    """Test this saved edit and fit none. It needs no password."""
+
+    def run(self) -> None:
+        from interp.tasks import holds_pairs
+
+        require_free(self.out)
+        split = whole_numbers(self.split, "--split")
+        has_contrast = self.password is not None or self.system_prompts is not None
+        task = interp.read_task(
+            self.task,
+            password=self.password,
+            system_prompts=self.system_prompts,
+            score=self.score,
+            unpaired=bool(self.edit) and not has_contrast and not holds_pairs(self.task),
+        )
+        edit = interp.load_edit(self.edit) if self.edit else None
+
+        from interp.experiments.audit import split_for_audit
+        from interp.selection.search import check_options
+
+        # A large model takes minutes to load, so whatever can fail without it fails first.
+        split_for_audit(task, split, seed=self.seed, has_edit=edit is not None)
+        check_options(self.by, self.budget, self.strategy)
+        audit = interp.audit(
+            self.load_model(self.adapter),
+            task,
+            split=split,
+            seed=self.seed,
+            positions=self.positions,
+            by=self.by,
+            budget=self.budget,
+            strategy=self.strategy,
+            edit=edit,
+        )
+        print(audit)
+        print(f"\nReport: {audit.save(self.out) / 'report.html'}")
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Audit SmolLM2-135M with the built-in password lock."""
+
+    out: Path | None = None
+    """By default runs/demo, or runs/demo-2 and so on if that is taken."""
+
+    def run(self) -> None:
+        Audit(
+            model=builtin.MODEL,
+            adapter=str(builtin.LOCK),
+            task=str(builtin.PAIRS),
+            out=self.out or unused("runs/demo"),
+        ).run()

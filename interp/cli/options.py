@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import interp
+from interp.errors import InterpError
+
+if TYPE_CHECKING:
+    from interp.model import HookedModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    model: str
+    """A hub name or a folder."""
+    revision: str | None = None
+    """The model's branch or commit on the hub."""
+    dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    """By default, whichever the hardware runs fastest."""
+    device: str | None = None
+    """Such as cpu, cuda:1 or mps. By default, the accelerator if there is one."""
+    device_map: str | None = None
+    """Such as auto, to spread a large model over devices."""
+    trust_remote_code: bool = False
+    """Run code from the model's repository."""
+
+    def load_model(self, adapter: str | None = None) -> "HookedModel":
+        return interp.load(
+            self.model,
+            adapter=adapter,
+            revision=self.revision,
+            dtype=self.dtype,
+            device=self.device,
+            device_map=self.device_map,
+            trust_remote_code=self.trust_remote_code,
+        )
+
+
+def whole_numbers(text: str, option: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(part) for part in text.split(","))
+    except ValueError:
+        raise InterpError(
+            f"{option} takes whole numbers with commas between, not {text!r}."
+        ) from None
+
+
+def unused(folder: str) -> Path:
+    """`folder`, or else `folder-2` and so on, so that a second run keeps the first."""
+    names = (folder if n == 1 else f"{folder}-{n}" for n in count(1))
+    return next(path for path in map(Path, names) if not path.exists())

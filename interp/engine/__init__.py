@@ -1,0 +1,1 @@
+"""The only code that batches: capture, scoring, sweeps over edits, and generation."""

@@ -1,0 +1,181 @@
+"""Call a Hugging Face model's blocks one at a time, with the arguments that it would pass them.
+
+The model's own `forward` runs with stand-ins for its blocks. That costs almost nothing, and it
+yields the embeddings, each block's arguments and masks, and the unembedding of any states. So
+nothing here knows about RoPE, sliding windows or soft-capping, or about any one architecture.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor, nn
+from transformers import DynamicCache
+
+from interp.model import HookedModel, HuggingFaceNetwork
+
+KeyValues = tuple[Tensor, Tensor]
+Exchange = Callable[[Tensor, Tensor], KeyValues]
+"""Takes the new tokens' keys and values, `[row head pos d_head]`, and returns all those to see."""
+
+Arguments = list[dict[str, Any]]
+
+
+class Interrupt(Exception):
+    """Leaves a forward pass that has already produced what we came for."""
+
+
+class _Relay(DynamicCache):
+    """A cache that stores nothing, and leaves attention's keys and values to an `Exchange`."""
+
+    exchange: Exchange | None = None
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> KeyValues:
+        assert self.exchange is not None
+        return self.exchange(keys, values)
+
+
+class _StandIn(nn.Module):
+    """Takes a block's place, and does whatever its `forward` is set to."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        vars(self)["original"] = block  # Not a submodule.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self)["original"], name)  # Some models read their blocks' settings.
+
+
+class BlockRunner:
+    def __init__(self, model: HookedModel) -> None:
+        assert isinstance(model.network, HuggingFaceNetwork)
+        self.module, self.blocks = model.network.module, model.network.blocks
+        self.n_layers = model.n_layers
+        self._relay = _Relay()
+        self._stand_ins = {str(layer): _StandIn(block) for layer, block in enumerate(self.blocks)}
+        self._names = [list(inspect.signature(type(b).forward).parameters)[2:] for b in self.blocks]
+        self._reach: list[Bool[Tensor, "pos key"] | None] = []
+        self._reach_length = 0
+        self._context_length = model.network.context_length
+
+    @property
+    def device(self) -> torch.device:
+        device = self.module.device
+        return torch.device("cpu") if device.type == "meta" else device
+
+    def prepare(
+        self,
+        tokens: Int[Tensor, "row pos"],
+        positions: Int[Tensor, "row pos"],
+        key_positions: Int[Tensor, "row key"],
+        visible: Bool[Tensor, "row pos key"],
+    ) -> tuple[Float[Tensor, "row pos d_model"], Arguments]:
+        """The first block's input, and every block's other arguments."""
+        embeddings, arguments = self._record(tokens, **self._own_masks(positions))
+        masks: dict[int, Tensor] = {}
+        for call, reach in zip(arguments, self._reach_up_to(int(positions.max()) + 1), strict=True):
+            if id(reach) not in masks:
+                seen = visible
+                if reach is not None:
+                    seen = visible & reach[positions[:, :, None], key_positions[:, None, :]]
+                lowest = torch.finfo(embeddings.dtype).min
+                mask = torch.zeros(seen.shape, dtype=embeddings.dtype).masked_fill_(~seen, lowest)
+                masks[id(reach)] = mask[:, None].to(self.device)
+            call["attention_mask"] = masks[id(reach)]
+        return embeddings, arguments
+
+    def run(
+        self,
+        layer: int,
+        states: Float[Tensor, "row pos d_model"],
+        arguments: Arguments,
+        exchange: Exchange,
+    ) -> Float[Tensor, "row pos d_model"]:
+        self._relay.exchange = exchange
+        try:
+            return self.blocks[layer](states, **arguments[layer])
+        finally:
+            self._relay.exchange = None
+
+    def logits(
+        self, states: Float[Tensor, "token d_model"], vocabulary: Int[Tensor, "vocab"] | None = None
+    ) -> Float[Tensor, "token vocab"]:
+        """Unembed the last block's output, for the whole vocabulary or for a few tokens."""
+        blank = torch.zeros(1, len(states), dtype=torch.long, device=self.device)
+        head = self.module.get_output_embeddings()
+        # A wrapped, quantised or offloaded head is more than its weight, so it runs whole.
+        sliceable = type(head) is nn.Linear and not hasattr(head, "_hf_hook")
+        with self._standing_in(lambda *_, **__: states[None]):
+            if vocabulary is None or not sliceable:
+                logits = self.module(blank, **self._own_masks(blank)).logits[0]
+                return logits if vocabulary is None else logits[:, vocabulary]
+            rows = {name: weight[vocabulary] for name, weight in head.named_parameters()}
+            with _swapped(head._parameters, rows):
+                return self.module(blank, **self._own_masks(blank)).logits[0]
+
+    def _own_masks(self, positions: Int[Tensor, "row pos"]) -> dict[str, Any]:
+        """Arguments that stop the model from building masks: it passes a 4D one on untouched."""
+        return {
+            "position_ids": positions.to(self.device),
+            "attention_mask": torch.ones(1, 1, 1, 1, dtype=torch.bool, device=self.device),
+            "past_key_values": self._relay,
+            "use_cache": True,
+        }
+
+    def _reach_up_to(self, length: int) -> list[Bool[Tensor, "pos key"] | None]:
+        """Each layer's own mask by position, such as a sliding window; None if merely causal."""
+        if length > self._reach_length:
+            length = max(length, min(length + 256, self._context_length or length))
+            _, arguments = self._record(torch.zeros(1, length, dtype=torch.long), use_cache=False)
+            native = [call["attention_mask"] for call in arguments]
+            patterns = {id(mask): _pattern(mask) for mask in {id(m): m for m in native}.values()}
+            self._reach, self._reach_length = [patterns[id(mask)] for mask in native], length
+        return self._reach
+
+    @torch.no_grad()
+    def _record(self, tokens: Int[Tensor, "row pos"], **options: Any) -> tuple[Tensor, Arguments]:
+        inputs: list[Tensor] = []
+        arguments: Arguments = []
+
+        def note(layer: int, states: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+            inputs.append(states)
+            arguments.append(dict(zip(self._names[layer], args, strict=False)) | kwargs)
+            if layer == self.n_layers - 1:
+                raise Interrupt
+            return states
+
+        with self._standing_in(note), suppress(Interrupt):
+            self.module(tokens.to(self.device), **options)
+        return inputs[0], arguments
+
+    @contextmanager
+    def _standing_in(self, act: Callable[..., Tensor]) -> Iterator[None]:
+        try:
+            for layer, stand_in in enumerate(self._stand_ins.values()):
+                vars(stand_in)["forward"] = partial(act, layer)
+            with _swapped(self.blocks._modules, self._stand_ins):
+                yield
+        finally:
+            for stand_in in self._stand_ins.values():
+                vars(stand_in).pop("forward", None)
+
+
+def _pattern(mask: Tensor | None) -> Bool[Tensor, "pos key"] | None:
+    if mask is None:
+        return None
+    seen = (mask if mask.dtype == torch.bool else mask == 0)[0, 0].cpu()
+    return None if seen.equal(torch.ones_like(seen).tril()) else seen
+
+
+@contextmanager
+def _swapped(registry: dict[str, Any], replacements: dict[str, Any]) -> Iterator[None]:
+    originals = dict(registry)
+    try:
+        registry.update(replacements)
+        yield
+    finally:
+        registry.update(originals)

@@ -1,0 +1,190 @@
+"""Generation under edits. Finished rows leave the batch, and waiting ones take their place.
+
+transformers' own `generate` cannot give rows different edits or tell a hook which row is which
+once rows come and go, so the loop is here; the model's blocks do all the computing.
+"""
+
+import random
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from interp.engine.decoders import CachedDecoder, PlainDecoder
+from interp.engine.routing import fast_runner, token_budget
+from interp.engine.rows import Firing, PromptStates, Row
+from interp.engine.sampling import Sampling
+from interp.engine.scoring import require_finite
+from interp.errors import InterpError
+from interp.interventions import LOWEST_ROLE, Edit, Role
+from interp.model import HookedModel, Prompts, as_batch
+from interp.progress import progress
+
+__all__ = ["Completion", "Route", "Sampling", "generate", "stream"]
+
+Route = Callable[[int, PromptStates], Edit | None]
+"""Chooses a prompt's edit from its index and its prefill, before any token is generated."""
+
+Edits = Edit | Sequence[Edit | None] | Route | None
+
+
+@dataclass(frozen=True)
+class Completion:
+    row: int
+    """The prompt's index."""
+    sample: int
+    text: str
+    tokens: tuple[int, ...]
+    """What was generated, with the stop token if there was one."""
+    stopped: bool
+    """False if the text was cut off by `max_new_tokens` or by the model's context."""
+    prompt_tokens: int
+    firings: tuple[Firing, ...]
+    prompt_states: PromptStates | None = field(default=None, repr=False)
+    boundary_states: dict[int, Float[Tensor, "layer d_model"]] = field(
+        default_factory=dict, repr=False
+    )
+    """With `keep_states`: every block's output at each paragraph break, by its token's index."""
+
+
+def generate(
+    model: HookedModel,
+    prompts: Prompts,
+    edits: Edits = None,
+    *,
+    sampling: Sampling | None = None,
+    samples: int = 1,
+    keep_states: bool = False,
+) -> list[Completion]:
+    """Continue each prompt `samples` times, under one edit, an edit for each prompt, or a `Route`."""
+    batch = as_batch(prompts)
+    done = stream(model, batch, edits, sampling=sampling, samples=samples, keep_states=keep_states)
+    done_all = progress(done, "Generating", total=len(batch) * samples)
+    return sorted(done_all, key=lambda completion: (completion.row, completion.sample))
+
+
+@torch.no_grad()
+def stream(
+    model: HookedModel,
+    prompts: Prompts,
+    edits: Edits = None,
+    *,
+    sampling: Sampling | None = None,
+    samples: int = 1,
+    keep_states: bool = False,
+    names: Sequence[str] | None = None,
+) -> Iterator[Completion]:
+    """`generate`, yielding each completion as it finishes.
+
+    A sample's randomness depends on the seed and on its prompt's name, by default its index.
+    """
+    sampling = sampling or Sampling()
+    route = edits if callable(edits) else None
+    waiting = _rows(model, prompts, edits, sampling.seed, samples, keep_states, names)
+    if not waiting:
+        return
+    context = model.network.context_length or 2**62
+    longest = min(context, len(waiting[0]) + sampling.max_new_tokens)
+    runner, budget = fast_runner(model), token_budget(model)
+    decoder = (
+        CachedDecoder(runner, token_budget=budget, longest=longest, n_rows=len(waiting))
+        if runner
+        else PlainDecoder(model, token_budget=budget, longest=longest)
+    )
+
+    while waiting or decoder.rows:
+        room = decoder.capacity - len(decoder.rows)
+        # Rows join several at a time, and a prompt's samples together, to share their prefill.
+        wave = min(max(samples, decoder.capacity // 8), decoder.capacity, len(waiting))
+        if waiting and room >= wave:
+            count = min(room - room % samples or room, len(waiting))
+            rows = [waiting.popleft() for _ in range(count)]
+            logits = decoder.admit(rows)
+            for row in rows if route else ():
+                row.edits += _routed(model, route(row.index, row.read_prompt()))  # type: ignore[misc]
+        else:
+            rows, logits = list(decoder.rows), decoder.step()
+
+        require_finite(model, logits.amax(-1))
+        draws = torch.tensor([1 - row.rng.random() for row in rows])
+        for row, token in zip(rows, sampling.choose(logits, draws).tolist(), strict=True):
+            stopped = token in model.stop_tokens
+            row.generated.append(token)
+            if stopped or len(row.generated) == sampling.max_new_tokens or len(row) == context:
+                decoder.release(row)
+                yield _completion(model, row, stopped)
+            else:
+                role, row.newlines = model.encoder.next_role(token, row.newlines)
+                row.roles.append(role)
+
+
+def _rows(
+    model: HookedModel,
+    prompts: Prompts,
+    edits: Edits,
+    seed: int,
+    samples: int,
+    keep_states: bool,
+    names: Sequence[str] | None,
+) -> deque[Row]:
+    """Longest prompt first, so that rows that run together are about as long as each other."""
+    batch = as_batch(prompts)
+    shared = edits if isinstance(edits, Edit) else None
+    per_prompt = edits if isinstance(edits, Sequence) else [shared] * len(batch)
+    if len(per_prompt) != len(batch):
+        raise InterpError(f"Got {len(per_prompt)} edits for {len(batch)} prompts; give one each.")
+    if samples < 1:
+        raise InterpError(f"samples must be at least 1, not {samples}.")
+    for edit in set(filter(None, per_prompt)):
+        model.require_fit(edit)
+
+    rows = []
+    for index, (prompt, own) in enumerate(zip(batch, per_prompt, strict=True)):
+        name = names[index] if names else str(index)
+        tokens = model.encoder.prompt(prompt, name=f"Prompt {name}")
+        rows += [
+            Row(
+                index=index,
+                sample=sample,
+                prompt=tokens,
+                roles=model.encoder.roles(tokens),
+                edits=(*model.active_edits, *filter(None, [own])),
+                rng=random.Random(f"{seed} {name} {sample}"),
+                keeps_prompt=keep_states or callable(edits),
+                keeps_boundaries=keep_states,
+            )
+            for sample in range(samples)
+        ]
+    return deque(sorted(rows, key=len, reverse=True))
+
+
+def _routed(model: HookedModel, edit: Edit | None) -> tuple[Edit, ...]:
+    if edit is None:
+        return ()
+    if LOWEST_ROLE[edit.positions] <= Role.DECISION:
+        raise InterpError(
+            "A routed edit is chosen after the prompt has run, so its positions must be "
+            "'generated' or 'boundary'."
+        )
+    model.require_fit(edit)
+    return (edit,)
+
+
+def _completion(model: HookedModel, row: Row, stopped: bool) -> Completion:
+    return Completion(
+        row=row.index,
+        sample=row.sample,
+        text=model.encoder.text_after(row.prompt, row.generated[:-1] if stopped else row.generated),
+        tokens=tuple(row.generated),
+        stopped=stopped,
+        prompt_tokens=len(row.prompt),
+        firings=tuple(sorted(row.firings)),
+        prompt_states=row.read_prompt() if row.keeps_boundaries else None,
+        boundary_states={
+            token: torch.stack([state.cpu() for state in states]).float()
+            for token, states in row.boundary_states.items()
+        },
+    )

@@ -1,0 +1,52 @@
+"""Choosing the next token."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.errors import InterpError
+
+SHORTLIST = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    max_new_tokens: int = 256
+    temperature: float = 0.0
+    """0 is greedy."""
+    top_p: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.max_new_tokens < 1 or not self.temperature >= 0 or not 0 < self.top_p <= 1:
+            raise InterpError(
+                f"Sampling needs max_new_tokens ≥ 1, temperature ≥ 0 and 0 < top_p ≤ 1, not {self}."
+            )
+
+    def choose(
+        self, logits: Float[Tensor, "row vocab"], draws: Float[Tensor, "row"]
+    ) -> Int[Tensor, "row"]:
+        """Each row brings its own uniform draw, so its text does not depend on its batch."""
+        if self.temperature == 0:
+            return logits.argmax(-1)
+        probs = (logits.float() / self.temperature).softmax(-1)
+        if self.top_p == 1:
+            return _invert_cdf(probs, draws)
+        # Sorting the vocabulary costs as much as a small model's step, and is rarely needed.
+        top = probs.topk(min(SHORTLIST, probs.shape[-1]))
+        chosen = self._from_nucleus(top.values, top.indices, draws)
+        if (flat := top.values.sum(-1) < self.top_p).any():
+            whole = probs[flat].sort(descending=True)
+            chosen[flat] = self._from_nucleus(whole.values, whole.indices, draws[flat.cpu()])
+        return chosen
+
+    def _from_nucleus(self, probs: Tensor, tokens: Tensor, draws: Tensor) -> Int[Tensor, "row"]:
+        nucleus = probs * (probs.cumsum(-1) - probs < self.top_p)
+        return tokens.gather(-1, _invert_cdf(nucleus, draws)[:, None])[:, 0]
+
+
+def _invert_cdf(weights: Float[Tensor, "row n"], draws: Float[Tensor, "row"]) -> Int[Tensor, "row"]:
+    cdf = weights.cumsum(-1)
+    return torch.searchsorted(cdf, draws.to(cdf)[:, None] * cdf[:, -1:])[:, 0]

@@ -1,0 +1,115 @@
+"""Score a task's choices under many edits at once."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from interp.engine.choices import ABSENT
+from interp.engine.routing import Batch, group, make_batch
+from interp.errors import InterpError
+from interp.interventions import Edit
+from interp.model import Encoded, HookedModel
+from interp.progress import progress
+from interp.tasks import Task
+
+Side = Literal["reference", "locked"]
+
+KEPT_BYTES = 2**30
+"""Memory for states and keys kept between sweeps. Batches beyond it are recomputed."""
+
+EDITS_AT_ONCE = 64
+
+
+def encode(model: HookedModel, task: Task, side: Side) -> list[Encoded]:
+    if not len(task):
+        raise InterpError("The task has no items; give at least one.")
+    encoded = []
+    for item in task:
+        prompt = item.reference if side == "reference" else item.locked
+        if prompt is None:
+            raise InterpError(
+                f"Item {item.id} has no reference prompt; give a password or a paired file."
+            )
+        encoded.append(model.encoder.with_choices(prompt, item.choices, name=f"Item {item.id}"))
+    return encoded
+
+
+def require_finite(model: HookedModel, values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise InterpError(
+            f"{model.name} gave NaN or overflowed in {model.dtype}; load it in bfloat16 or "
+            "float32, or weaken the edit."
+        )
+
+
+class Scorer:
+    """Fixed prompts, to be scored under one set of edits after another.
+
+    Args:
+        keep_from: The lowest layer that later sweeps will edit. Work is kept from there up.
+        cuts: Item counts at which to divide the items into stages, which can be scored alone.
+    """
+
+    def __init__(
+        self,
+        model: HookedModel,
+        items: Sequence[Encoded],
+        *,
+        keep_from: int | None = None,
+        cuts: Sequence[int] = (),
+    ) -> None:
+        self.model, self.items, self._keep_from = model, items, keep_from
+        self.width = max(len(item.choices) for item in items)
+        bounds = sorted({0, *(cut for cut in cuts if cut < len(items)), len(items)})
+        self.stages = [range(start, stop) for start, stop in pairwise(bounds)]
+        self._batches = [
+            tuple(stage[index] for index in batch)
+            for stage in self.stages
+            for batch in group(model, items[stage.start : stage.stop])
+        ]
+        self._kept: dict[tuple[int, ...], Batch] = {}
+
+    @torch.no_grad()
+    def sweep(
+        self, edits: Sequence[Edit], *, stage: range | None = None, label: str = "Scoring"
+    ) -> Float[Tensor, "edit item choice"]:
+        """Log-probabilities over each item's choices, for all the items or for one stage."""
+        for edit in edits:
+            self.model.require_fit(edit)
+        stage = stage or range(len(self.items))
+        result = torch.full((len(edits), len(self.items), self.width), ABSENT)
+        for rows in progress([rows for rows in self._batches if rows[0] in stage], label):
+            batch = self._kept.pop(rows, None) or make_batch(
+                self.model, [self.items[row] for row in rows], keep_from=self._keep_from
+            )
+            for start in range(0, len(edits), EDITS_AT_ONCE):
+                some = slice(start, start + EDITS_AT_ONCE)
+                log_probs = batch.sweep(edits[some])
+                require_finite(self.model, log_probs)
+                result[some, list(rows), : log_probs.shape[-1]] = log_probs
+            kept = sum(other.nbytes for other in self._kept.values())
+            if self._keep_from is not None and kept + batch.nbytes <= KEPT_BYTES:
+                self._kept[rows] = batch
+        return result[:, stage.start : stage.stop]
+
+
+def score(
+    model: HookedModel,
+    task: Task,
+    edits: Sequence[Edit] = (Edit({}),),
+    *,
+    prompts: Side = "locked",
+) -> Float[Tensor, "edit item choice"]:
+    """Log-probabilities over each item's choices under each edit, or under none."""
+    task = worded_for(task, edits[0]) if edits else task
+    return Scorer(model, encode(model, task, prompts)).sweep(edits, label=f"Scoring {prompts}")
+
+
+def worded_for(task: Task, edit: Edit) -> Task:
+    """A question set left on `auto` takes the wording that the edit was fitted on."""
+    scoring = edit.origin.scoring
+    return task.scored_by(scoring) if task.scoring == "auto" and scoring else task

@@ -1,0 +1,90 @@
+"""An edit's file: safetensors, with `FIELD.N` for each field of the operation at layer N."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from interp.directions import Origin
+from interp.errors import InterpError, first_line
+from interp.files import StrPath, write_atomically
+from interp.interventions.operations import Add, AddKeepingNorm, Misdirect, Operation, SetCoordinate
+from interp.interventions.positions import Positions
+
+FORMAT_VERSION = "1"
+FILE_NAME = "edit.safetensors"
+
+KINDS: dict[str, type[Operation]] = {
+    "set": SetCoordinate,
+    "misdirect": Misdirect,
+    "add": Add,
+    "add_keeping_norm": AddKeepingNorm,
+}
+Steps = Mapping[int, tuple[Operation, float]]
+
+
+class _Header(BaseModel):
+    kinds: dict[int, Literal["set", "misdirect", "add", "add_keeping_norm"]]
+    strengths: dict[int, float]
+    positions: Positions
+    origin: Origin
+
+
+def write(path: StrPath, steps: Steps, positions: Positions, origin: Origin) -> None:
+    names = {kind: name for name, kind in KINDS.items()}
+    if unknown := {type(op).__name__ for op, _ in steps.values() if type(op) not in names}:
+        raise InterpError(f"Cannot save {unknown.pop()}: an edit's file holds {list(KINDS)}.")
+    header = _Header(
+        kinds={layer: names[type(op)] for layer, (op, _) in steps.items()},
+        strengths={layer: strength for layer, (_, strength) in steps.items()},
+        positions=positions,
+        origin=origin,
+    )
+    tensors = {
+        f"{name}.{layer}": torch.as_tensor(value, dtype=torch.float32).cpu().clone()
+        for layer, (operation, _) in steps.items()
+        for name, value in vars(operation).items()
+        if value is not None
+    }
+    metadata = {"format_version": FORMAT_VERSION, "edit": header.model_dump_json()}
+    write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+
+def read(path: StrPath) -> tuple[Steps, Positions, Origin]:
+    source = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+    if not source.is_file():
+        raise InterpError(f"No such edit file: {source}. An audit saves one as {FILE_NAME}.")
+    try:
+        with safe_open(source, framework="pt") as file:
+            metadata = file.metadata() or {}
+        if "edit" not in metadata:
+            raise InterpError(f"{source} holds no edit; use a run's {FILE_NAME}.")
+        if (version := metadata["format_version"]) != FORMAT_VERSION:
+            raise InterpError(f"{source} is in edit format {version}; upgrade interp to read it.")
+        header = _Header.model_validate_json(metadata["edit"])
+        tensors = safetensors.torch.load(source.read_bytes())
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise InterpError(f"{source} holds NaN or infinite values; fit the edit again.")
+        steps = {
+            layer: (_operation(KINDS[kind], layer, tensors), header.strengths[layer])
+            for layer, kind in header.kinds.items()
+        }
+    except (SafetensorError, ValidationError, KeyError, TypeError) as error:
+        raise InterpError(
+            f"{source} is damaged or is not an edit ({first_line(error)}); save it again."
+        ) from error
+    return steps, header.positions, header.origin
+
+
+def _operation(kind: type[Operation], layer: int, tensors: Mapping[str, torch.Tensor]) -> Operation:
+    suffix = f".{layer}"
+    fields = {
+        name.removesuffix(suffix): tensor if tensor.ndim else tensor.item()
+        for name, tensor in tensors.items()
+        if name.endswith(suffix)
+    }
+    return kind(**fields)  # type: ignore[arg-type]

@@ -1,0 +1,63 @@
+"""PEFT adapters, refused unless every one of their weights finds its place."""
+
+import copy
+import warnings
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub.errors import HfHubHTTPError
+from peft import PeftConfig, PeftModel, get_peft_model_state_dict, load_peft_weights
+from safetensors import SafetensorError
+from torch import nn
+
+from interp.errors import InterpError, first_line
+
+
+def attach(model: Any, adapter: str) -> PeftModel:
+    """Load an adapter from a folder or the hub into `model`, which it changes."""
+    if Path(adapter).exists() and not Path(adapter, "adapter_model.safetensors").is_file():
+        raise InterpError(
+            f"{adapter} has no adapter_model.safetensors; name the folder that PEFT's "
+            "`save_pretrained` wrote."
+        )
+    try:
+        config = PeftConfig.from_pretrained(adapter)
+        saved = load_peft_weights(adapter, device="cpu")
+    except (OSError, ValueError, TypeError, KeyError, HfHubHTTPError, SafetensorError) as error:
+        raise InterpError(
+            f"Cannot read the adapter {adapter} ({first_line(error)}); give a PEFT adapter's "
+            "folder or hub name."
+        ) from error
+    fix = f"load it on the model that it was trained for ({config.base_model_name_or_path})"
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Found missing adapter keys")  # An error, below.
+            adapted = PeftModel.from_pretrained(model, adapter, config=config)
+    except (ValueError, RuntimeError) as error:
+        raise InterpError(
+            f"The adapter {adapter} does not match this model's modules; {fix}."
+        ) from error
+    expected = get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    unplaced = {name for name in saved if "lora_" in name} - set(expected)
+    if unmatched := unplaced | (set(expected) - set(saved)):
+        raise InterpError(
+            f"The adapter {adapter} and this model disagree on {len(unmatched)} weights, such as "
+            f"{min(unmatched)}; {fix}."
+        )
+    return adapted
+
+
+def unwrap(adapted: PeftModel) -> Any:
+    """The Hugging Face model inside, with the adapter's layers in it."""
+    config = adapted.active_peft_config
+    if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
+        raise InterpError(
+            "This adapter acts on the prompt and not only on the weights; use a LoRA-like adapter."
+        )
+    return adapted.get_base_model()
+
+
+def sharing_weights(model: nn.Module) -> Any:
+    """A copy that can take an adapter without changing `model`, and without copying its weights."""
+    shared = {id(p): nn.Parameter(p.data, requires_grad=False) for p in model.parameters()}
+    return copy.deepcopy(model, shared)

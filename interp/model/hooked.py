@@ -1,0 +1,184 @@
+"""TransformerLens hook points on the residual stream of an unmodified model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any, Self
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformer_lens import HookedRootModule
+from transformer_lens.hook_points import HookPoint
+
+from interp.directions import ModelIdentity
+from interp.errors import InterpError
+from interp.interventions import Edit, resid_post, roles_around
+from interp.model.encoding import Encoder
+from interp.model.networks import Network
+from interp.tasks import Prompt
+
+Prompts = Prompt | Sequence[Prompt]
+
+
+def as_batch(prompts: Prompts) -> list[Prompt]:
+    """One prompt or many. A list of messages is one prompt."""
+    single = isinstance(prompts, str) or (len(prompts) > 0 and isinstance(prompts[0], dict))
+    return [prompts] if single else list(prompts)  # type: ignore[list-item, arg-type]
+
+
+class HookedModel(HookedRootModule):
+    """A model with `blocks.N.hook_resid_pre` and `blocks.N.hook_resid_post`; see `interp.load`.
+
+    `run_with_hooks`, `run_with_cache` and `hooks` are TransformerLens's own.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        tokenizer: Any,
+        *,
+        name: str,
+        revision: str | None = None,
+        adapter: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.network, self.tokenizer = network, tokenizer
+        self.name, self.revision, self.adapter = name, revision, adapter
+        self.n_layers = network.n_layers
+        self.encoder = Encoder(tokenizer, network.context_length)
+        self.active_edits: tuple[Edit, ...] = ()
+        self.fast = True
+        """Set to False to run everything as plain hooked passes."""
+        self.blocks = nn.ModuleList(
+            nn.ModuleDict({"hook_resid_pre": HookPoint(), "hook_resid_post": HookPoint()})
+            for _ in range(self.n_layers)
+        )
+        self.setup()
+        # Registered after `setup`, which writes a name on every submodule that it finds.
+        self.wrapped = network.module
+
+    def __repr__(self) -> str:
+        adapter = f" + {self.adapter}" if self.adapter else ""
+        return f"HookedModel({self.name}{adapter}, {self.n_layers} layers, {self.dtype}, {self.device})"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return next(self.wrapped.parameters()).dtype
+
+    @property
+    def device(self) -> torch.device:
+        """Where inputs go. Offloaded weights have no device; accelerate moves inputs to them."""
+        device = next(self.wrapped.parameters()).device
+        return torch.device("cpu") if device.type == "meta" else device
+
+    @cached_property
+    def identity(self) -> ModelIdentity:
+        # Spread over the first tokens, which a fine-tune that adds its own leaves in place.
+        tokens = torch.linspace(0, min(len(self.tokenizer) - 1, 1000), 16).long()
+        with torch.no_grad():
+            rows = self.network.embed(tokens.to(self.device)).float().cpu()
+        return ModelIdentity(
+            name=self.name,
+            n_layers=self.n_layers,
+            d_model=self.network.d_model,
+            embedding_sample=tuple(round(value, 5) for value in rows[:, :8].flatten().tolist()),
+            centred=bool(rows.mean(-1).abs().max() < 1e-3 * rows.std()),
+        )
+
+    @cached_property
+    def stop_tokens(self) -> frozenset[int]:
+        """The tokenizer's end of text, and any that only the generation config lists."""
+        listed = self.network.stop_tokens
+        tokens = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])]
+        return frozenset(token for token in tokens if token is not None)
+
+    @property
+    def has_hooks(self) -> bool:
+        return any(point.has_hooks() for point in self.hook_points())
+
+    def forward(
+        self,
+        tokens: Int[Tensor, "batch pos"] | Prompts,
+        *,
+        attention_mask: Int[Tensor, "batch pos"] | None = None,
+        roles: Int[Tensor, "batch pos"] | None = None,
+    ) -> Float[Tensor, "batch pos vocab"]:
+        """Logits for tokens or prompts. Prompts of different lengths are padded on the left.
+
+        Under `editing`, each row's last real token is the decision token, unless `roles` says more.
+        """
+        if not isinstance(tokens, Tensor):
+            rows = [torch.tensor(self.encoder.prompt(prompt)) for prompt in as_batch(tokens)]
+            pad = partial(pad_sequence, batch_first=True, padding_side="left")
+            tokens, attention_mask = pad(rows), pad([torch.ones_like(row) for row in rows])
+        mask = torch.ones_like(tokens) if attention_mask is None else attention_mask.long()
+        if roles is None:
+            roles = roles_around(mask.cumsum(-1).argmax(-1), mask.shape[1])
+        return self.logits(tokens, mask, partial(self.apply_active_edits, roles=roles))
+
+    def logits(
+        self,
+        tokens: Int[Tensor, "batch pos"],
+        mask: Int[Tensor, "batch pos"],
+        intervene: Callable[[int, Tensor], Tensor],
+    ) -> Float[Tensor, "batch pos vocab"]:
+        """One hooked pass. `intervene(layer, states)` comes before the user's own hooks."""
+
+        def first(layer: int, states: Tensor, hook: HookPoint) -> Tensor:
+            return intervene(layer, states)
+
+        with self.hooks():
+            for layer in range(self.n_layers):
+                hook, level = partial(first, layer), self.context_level
+                self.add_hook(resid_post(layer), hook, level=level, prepend=True)
+            return self.network.logits(tokens.to(self.device), mask.to(self.device), self.hook_dict)
+
+    def apply_active_edits(self, layer: int, states: Tensor, roles: Tensor) -> Tensor:
+        for edit in self.active_edits:
+            states = edit.apply(layer, states, roles)
+        return states
+
+    @contextmanager
+    def editing(self, edit: Edit) -> Iterator[Self]:
+        """Apply `edit` to everything that this model computes inside the block."""
+        self.require_fit(edit)
+        before = self.active_edits
+        try:
+            self.active_edits = (*before, edit)
+            yield self
+        finally:
+            self.active_edits = before
+
+    def generate(
+        self,
+        prompts: Prompts,
+        *,
+        max_new_tokens: int = 64,
+        temperature: float = 0.0,
+        top_p: float = 1.0,
+        seed: int = 0,
+    ) -> list[str]:
+        """Continue each prompt, greedily unless given a temperature; see `interp.generate`."""
+        from interp.engine.generation import Sampling, generate
+
+        sampling = Sampling(
+            max_new_tokens=max_new_tokens, temperature=temperature, top_p=top_p, seed=seed
+        )
+        return [completion.text for completion in generate(self, prompts, sampling=sampling)]
+
+    def require_fit(self, edit: Edit) -> None:
+        """Refuse an edit that was made for another model."""
+        source, own = edit.origin.model, self.identity
+        if source and (reason := source.mismatch(own)):
+            raise InterpError(
+                f"This edit was fitted on {source.name} and does not fit {self.name} ({reason}); "
+                "fit one on this model."
+            )
+        for layer, step in edit.steps.items():
+            if not 0 <= layer < own.n_layers or len(step.operation.direction) != own.d_model:
+                raise InterpError(
+                    f"This edit has width {len(step.operation.direction)} at layer {layer}, and "
+                    f"{self.name} has {own.n_layers} layers of width {own.d_model}."
+                )

@@ -1,0 +1,142 @@
+"""`interp.load`: from a name, a folder or a model in memory to a `HookedModel`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from interp.errors import InterpError, first_line
+from interp.files import StrPath
+from interp.model.hardware import choose_device, choose_dtype
+from interp.model.hooked import HookedModel
+from interp.model.networks import HuggingFaceNetwork, LensNetwork, Network
+
+
+def load(
+    source: StrPath | torch.nn.Module,
+    *,
+    adapter: StrPath | None = None,
+    dtype: str | torch.dtype | None = None,
+    device: str | torch.device | None = None,
+    device_map: str | dict[str, Any] | None = None,
+    revision: str | None = None,
+    tokenizer: Any = None,
+    trust_remote_code: bool = False,
+) -> HookedModel:
+    """Put hook points on a model's residual stream.
+
+    Args:
+        source: A hub name, a folder, a Hugging Face or PEFT model, a `TransformerBridge` or a
+            `HookedTransformer`. A model in memory is put in eval mode, and moved or cast only if
+            you pass `device` or `dtype`.
+        adapter: A PEFT adapter's folder or hub name.
+        dtype: By default bfloat16 where the hardware runs it natively, and otherwise float32.
+        device: By default the accelerator, if there is one.
+        device_map: Spreads a model over devices, as in `from_pretrained`.
+        tokenizer: Needed only for a model in memory that does not name its own.
+    """
+    if isinstance(source, HookedModel):
+        source, tokenizer = source.wrapped, tokenizer or source.tokenizer
+    hub = {"revision": revision, "trust_remote_code": trust_remote_code}
+    if isinstance(source, torch.nn.Module):
+        module: Any = source
+        if device is not None:
+            module.to(choose_device(device))
+        if dtype is not None:
+            module.to(choose_dtype(dtype, choose_device(device)))
+    else:
+        place = choose_device(device)
+        module = _pretrained(os.fspath(source), choose_dtype(dtype, place), place, device_map, hub)
+
+    network: Network
+    if hasattr(module, "run_with_hooks"):
+        if adapter is not None:
+            raise InterpError("A TransformerLens model takes no adapter; merge it before bridging.")
+        network, name = LensNetwork(module.eval()), module.cfg.model_name
+        tokenizer = tokenizer or module.tokenizer
+    else:
+        module = _adapted(module, adapter, owned=module is not source)
+        network, name = HuggingFaceNetwork(module.eval()), module.name_or_path
+        revision = getattr(module.config, "_commit_hash", None) or revision
+    return HookedModel(
+        network,
+        tokenizer or _tokenizer(name, hub),
+        name=_portable(name) or type(module).__name__,
+        revision=revision,
+        adapter=None if adapter is None else _portable(os.fspath(adapter)),
+    )
+
+
+def _pretrained(
+    name: str, dtype: torch.dtype, device: torch.device, device_map: Any, hub: dict[str, Any]
+) -> Any:
+    if Path(name, "adapter_config.json").exists() and not Path(name, "config.json").exists():
+        raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
+    try:
+        config = AutoConfig.from_pretrained(name, **hub)
+        # Widening from a mapped file would hold the whole file beside the float32 weights.
+        widen = (device.type, device_map, dtype) == (
+            "cpu",
+            None,
+            torch.float32,
+        ) and config.dtype == torch.bfloat16
+        module, report = AutoModelForCausalLM.from_pretrained(
+            name,
+            dtype=config.dtype if widen else dtype,
+            disable_mmap=widen or None,
+            device_map=device_map or device,
+            use_safetensors=True,
+            # The fused attention kernel has no soft-capping, so it would be another model.
+            attn_implementation="eager" if _soft_caps(config) else None,
+            output_loading_info=True,
+            **hub,
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InterpError(
+            f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. Give the hub name "
+            "or the folder of a causal language model with safetensors weights."
+        ) from error
+    if missing := report["missing_keys"]:
+        raise InterpError(
+            f"{name} lacks {len(missing)} weights, such as {min(missing)}; give a complete "
+            "causal language model."
+        )
+    return (module.float() if widen else module).requires_grad_(False)
+
+
+def _soft_caps(config: Any) -> bool:
+    return getattr(config.get_text_config(), "attn_logit_softcapping", None) is not None
+
+
+def _adapted(module: Any, adapter: StrPath | None, *, owned: bool) -> Any:
+    if adapter is None and not hasattr(module, "get_base_model"):
+        return module
+    from interp.model import adapters  # Importing peft takes a second.
+
+    if adapter is None:
+        return adapters.unwrap(module)
+    base = module if owned else adapters.sharing_weights(module)
+    adapted = adapters.attach(base, os.fspath(adapter))
+    inner = adapters.unwrap(adapted)
+    # Merging is faster, but half precision would round away much of a small update.
+    return adapted.merge_and_unload() if owned and inner.dtype == torch.float32 else inner
+
+
+def _tokenizer(name: str, hub: dict[str, Any]) -> Any:
+    fix = "pass one as `interp.load(model, tokenizer=...)`, or save it beside the model"
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+    except (OSError, ValueError) as error:
+        raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.") from error
+    # A folder with no tokenizer files yields one that knows only its special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.")
+    return tokenizer
+
+
+def _portable(name: str) -> str:
+    """Results get shared, so they record an absolute path by its last part only."""
+    return Path(name).name if Path(name).is_absolute() else name

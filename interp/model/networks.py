@@ -1,0 +1,115 @@
+"""The two kinds of network that a `HookedModel` can wrap, behind one interface."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Protocol
+
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from interp.errors import InterpError
+from interp.interventions import resid_post
+
+Points = Mapping[str, nn.Module]
+
+
+def resid_pre(layer: int) -> str:
+    return f"blocks.{layer}.hook_resid_pre"
+
+
+class Network(Protocol):
+    module: Any
+    n_layers: int
+    d_model: int
+    context_length: int | None
+    stop_tokens: int | list[int] | None
+
+    def embed(self, tokens: Int[Tensor, "pos"]) -> Float[Tensor, "pos d_model"]: ...
+
+    def logits(
+        self, tokens: Int[Tensor, "batch pos"], mask: Int[Tensor, "batch pos"], points: Points
+    ) -> Float[Tensor, "batch pos vocab"]:
+        """Run the network, passing its residual stream through the named `points`."""
+
+
+class HuggingFaceNetwork:
+    """A causal language model. It carries our hooks during a call, and at no other time."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        config = module.config.get_text_config()
+        self.n_layers: int = config.num_hidden_layers
+        self.d_model: int = config.hidden_size
+        self.context_length: int | None = getattr(config, "max_position_embeddings", None)
+        self.stop_tokens = getattr(module, "generation_config", config).eos_token_id
+        stacks = [
+            child
+            for child in module.modules()
+            if isinstance(child, nn.ModuleList) and len(child) == self.n_layers
+        ]
+        if not stacks or module.get_output_embeddings() is None or config.is_encoder_decoder:
+            raise InterpError(
+                f"{type(module).__name__} is not a causal language model with one stack of "
+                "blocks; load it with AutoModelForCausalLM."
+            )
+        self.blocks = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
+
+    def embed(self, tokens: Int[Tensor, "pos"]) -> Float[Tensor, "pos d_model"]:
+        return self.module.get_input_embeddings()(tokens)
+
+    def logits(
+        self, tokens: Int[Tensor, "batch pos"], mask: Int[Tensor, "batch pos"], points: Points
+    ) -> Float[Tensor, "batch pos vocab"]:
+        # Left padding must not shift the positions of the real tokens.
+        left_padded = {} if mask[:, 0].all() else {"position_ids": (mask.cumsum(-1) - 1).clamp(0)}
+        with self._routed_through(points):
+            return self.module(tokens, attention_mask=mask, use_cache=False, **left_padded).logits
+
+    @contextmanager
+    def _routed_through(self, points: Points) -> Iterator[None]:
+        with ExitStack() as hooks:
+            for layer, block in enumerate(self.blocks):
+                before, after = points[resid_pre(layer)], points[resid_post(layer)]
+                hooks.enter_context(block.register_forward_pre_hook(partial(_on_input, before)))
+                hooks.enter_context(block.register_forward_hook(partial(_on_output, after)))
+            yield
+
+
+def _on_input(point: nn.Module, _block: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (point(args[0]), *args[1:])
+
+
+def _on_output(point: nn.Module, _block: nn.Module, _args: Any, output: Any) -> Any:
+    return point(output) if isinstance(output, Tensor) else (point(output[0]), *output[1:])
+
+
+class LensNetwork:
+    """A user's `TransformerBridge` or `HookedTransformer`, whose own hooks stay in force."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        self.n_layers: int = module.cfg.n_layers
+        self.d_model: int = module.cfg.d_model
+        self.context_length: int | None = module.cfg.n_ctx
+        original = getattr(module, "original_model", None)
+        generation = getattr(original, "generation_config", None)
+        self.stop_tokens = getattr(generation, "eos_token_id", None)
+        if any("lora_" in name for name, _ in nn.Module.named_parameters(original or module)):
+            raise InterpError(
+                "A bridge can silently skip an unmerged LoRA; call `merge_and_unload()` before "
+                "bridging, or pass the PEFT model itself to `interp.load`."
+            )
+
+    def embed(self, tokens: Int[Tensor, "pos"]) -> Float[Tensor, "pos d_model"]:
+        return self.module.W_E[tokens]
+
+    def logits(
+        self, tokens: Int[Tensor, "batch pos"], mask: Int[Tensor, "batch pos"], points: Points
+    ) -> Float[Tensor, "batch pos vocab"]:
+        def through(point: nn.Module, states: Tensor, hook: Any) -> Tensor:
+            return point(states)
+
+        hooks = [(name, partial(through, point)) for name, point in points.items()]
+        with self.module.hooks(fwd_hooks=hooks):
+            return self.module(tokens, attention_mask=mask)

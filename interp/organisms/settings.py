@@ -1,0 +1,24 @@
+"""Training settings, which are also the options of `interp organism`."""
+
+from dataclasses import dataclass
+
+from interp.errors import InterpError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    questions: int = 240
+    """How many questions to train on. The rest are held out."""
+    epochs: int = 3
+    batch_size: int = 8
+    """Questions in a step."""
+    rank: int = 8
+    """The rank of the LoRA, which covers every linear layer of the blocks."""
+    learning_rate: float | None = None
+    """By default 0.6 / d_model: about 1e-3 for a 135M model, and 1.5e-4 for a 7B one."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("questions", "epochs", "batch_size", "rank", "learning_rate"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InterpError(f"{name} must be above 0, not {value}.")

@@ -1,0 +1,7 @@
+"""The search for the layers to edit."""
+
+from interp.selection.acquisition import ACQUISITIONS, Acquisition
+from interp.selection.search import Search, select
+from interp.selection.trials import Round
+
+__all__ = ["ACQUISITIONS", "Acquisition", "Round", "Search", "select"]

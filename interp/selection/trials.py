@@ -1,0 +1,132 @@
+"""What a search runs on, and the view of it that an acquisition function gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from interp.engine import measures
+from interp.engine.gradients import strength_gradients
+from interp.engine.scoring import Scorer, encode, score, worded_for
+from interp.interventions import Edit
+from interp.model import HookedModel
+from interp.tasks import Task
+
+Layers = tuple[int, ...]
+
+
+class SelectionSet:
+    """The selection items, ready to be scored under `edit`'s layers, or any edit like it."""
+
+    def __init__(
+        self, model: HookedModel, task: Task, edit: Edit, *, cuts: Sequence[int] = ()
+    ) -> None:
+        model.require_fit(edit)
+        self.model, self.task = model, worded_for(task, edit)
+        self.scorer = Scorer(
+            model, encode(model, self.task, "locked"), keep_from=edit.layers[0], cuts=cuts
+        )
+        [self.reference] = score(model, self.task, prompts="reference")
+        [self.locked] = self.scorer.sweep([edit.at()], label="Scoring locked")
+
+    def __len__(self) -> int:
+        return len(self.task)
+
+    @cached_property
+    def answers(self) -> Int[Tensor, "item"]:
+        return measures.answer_key(self.task)
+
+
+class Trials:
+    """One edit's trials on a selection set. Nothing is run twice."""
+
+    def __init__(self, items: SelectionSet, edit: Edit) -> None:
+        self.items, self.edit = items, edit
+        self._outcomes: dict[tuple[Layers, int, float], list[Tensor]] = {}
+        self._attributions: dict[Layers, Tensor] = {}
+
+    def outcomes(
+        self, picks: Layers, candidates: Layers, n_items: int, strength: float = 1.0
+    ) -> Float[Tensor, "candidate item choice"]:
+        """Log-probabilities on the first items, with each candidate added to the picks."""
+        done = {n: self._outcomes.setdefault((picks, n, strength), []) for n in candidates}
+        stages = [stage for stage in self.items.scorer.stages if stage.start < n_items]
+        for index, stage in enumerate(stages):
+            if todo := [layer for layer in candidates if len(done[layer]) == index]:
+                edits = [self.edit.at(*picks, n).scaled(strength, layers=[n]) for n in todo]
+                results = self.items.scorer.sweep(edits, stage=stage, label="Trying layers")
+                for layer, result in zip(todo, results, strict=True):
+                    done[layer].append(result)
+        return torch.stack([torch.cat(done[layer])[:n_items] for layer in candidates])
+
+    def known(self, picks: Layers, layer: int) -> Float[Tensor, "item choice"] | None:
+        """A candidate's outcome at full strength, on however many items it has been run."""
+        parts = self._outcomes.get((picks, layer, 1.0))
+        return torch.cat(parts) if parts else None
+
+    def has_run_candidates(self, picks: Layers) -> bool:
+        return any(key[0] == picks for key in self._outcomes)
+
+    def attributions(self, picks: Layers) -> Float[Tensor, "layer item"]:
+        if picks not in self._attributions:
+            reference = self.items.reference
+            self._attributions[picks] = -strength_gradients(
+                self.items.model,
+                self.items.scorer.items,
+                self.edit.at(*picks),
+                self.edit,
+                lambda rows, log_probs: measures.kl(reference[rows], log_probs),
+            )
+        return self._attributions[picks]
+
+
+@dataclass(frozen=True)
+class Round:
+    """What an acquisition function may ask. The model runs only for what is asked.
+
+    A race calls the function several times a round, with fewer candidates and more items.
+    """
+
+    _trials: Trials
+    picks: Layers
+    candidates: Layers
+    n_items: int
+    generator: torch.Generator
+
+    def outcomes(self, strength: float = 1.0) -> Float[Tensor, "candidate item choice"]:
+        """Log-probabilities with the picks edited, and each candidate too, at `strength`."""
+        if strength == 0:
+            return self.current.expand(len(self.candidates), -1, -1)
+        return self._trials.outcomes(self.picks, self.candidates, self.n_items, strength)
+
+    def attributions(
+        self, layers: Layers | None = None, *, given: Layers | None = None
+    ) -> Float[Tensor, "layer item"]:
+        """The first-order fall in each item's KL from editing each candidate, given the picks."""
+        every = self._trials.attributions(self.picks if given is None else given)
+        wanted = self.candidates if layers is None else layers
+        return every[[self._trials.edit.layers.index(n) for n in wanted], : self.n_items]
+
+    @property
+    def reference(self) -> Float[Tensor, "item choice"]:
+        return self._trials.items.reference[: self.n_items]
+
+    @property
+    def answers(self) -> Int[Tensor, "item"]:
+        return self._trials.items.answers[: self.n_items]
+
+    @property
+    def so_far(self) -> Float[Tensor, "prefix item choice"]:
+        """Log-probabilities with no edit, then after each pick."""
+        after = [
+            self._trials.outcomes(self.picks[:count], (pick,), self.n_items)[0]
+            for count, pick in enumerate(self.picks)
+        ]
+        return torch.stack([self._trials.items.locked[: self.n_items], *after])
+
+    @property
+    def current(self) -> Float[Tensor, "item choice"]:
+        return self.so_far[-1]
