@@ -17,9 +17,9 @@ from interp.geometry import superposition
 from interp.interventions import Edit, Positions, ablation_control, graft, random_control, storage
 from interp.model import HookedModel
 from interp.results import AuditResult, Setup, Split, Strategy
-from interp.selection import Acquisition, race
+from interp.selection import Acquisition
 from interp.selection.search import check_options, search
-from interp.selection.trials import SelectionSet
+from interp.selection.trials import SelectionSet, Trials
 from interp.tasks import Task
 
 PACKAGES = ("interp", "torch", "transformers", "transformer-lens", "peft")
@@ -86,9 +86,9 @@ def audit(
         directions = fit_directions(model, fit)
         geometry = superposition(directions, seed=seed) if len(directions.band) > 1 else None
         candidates = graft(directions, positions=positions)
-        items = SelectionSet(model, choose, candidates, cuts=race.cuts(len(choose), strategy))
+        items = SelectionSet(model, choose, candidates, strategy=strategy)
         found, control = (
-            search(items, searched, by=by, budget=budget, strategy=strategy, seed=seed)
+            search(Trials(items, searched), by=by, budget=budget, strategy=strategy, seed=seed)
             for searched in (candidates, random_control(candidates, seed=seed))
         )
         del items  # Frees the states that it keeps.

@@ -79,8 +79,8 @@ def select(
     check_options(by, budget, strategy)
     if not edit.layers:
         raise InterpError("This edit has no layers to choose from.")
-    items = SelectionSet(model, task, edit, cuts=race.cuts(len(task), strategy))
-    return search(items, edit, by=by, budget=budget, strategy=strategy, seed=seed, surface=surface)
+    trials = Trials(SelectionSet(model, task, edit, strategy=strategy), edit)
+    return search(trials, by=by, budget=budget, strategy=strategy, seed=seed, surface=surface)
 
 
 def check_options(by: str | Acquisition, budget: int, strategy: Strategy) -> None:
@@ -93,8 +93,7 @@ def check_options(by: str | Acquisition, budget: int, strategy: Strategy) -> Non
 
 
 def search(
-    items: SelectionSet,
-    edit: Edit,
+    trials: Trials,
     *,
     by: str | Acquisition,
     budget: int,
@@ -102,16 +101,16 @@ def search(
     seed: int,
     surface: bool = False,
 ) -> Search:
-    """`select`, on items that several searches share."""
+    """`select`, on items or trials that several searches share."""
     acquire = by if callable(by) else ACQUISITIONS[by]
     measure: Measure = "accuracy" if acquire is greedy_acc else "kl"
-    trials, generator = Trials(items, edit), torch.Generator().manual_seed(seed)
+    items, edit, generator = trials.items, trials.edit, torch.Generator().manual_seed(seed)
     picks: Layers = ()
     rounds = []
     for _ in progress(range(min(budget, len(edit.layers))), "Choosing layers"):
         candidates = tuple(layer for layer in edit.layers if layer not in picks)
         round_ = Round(trials, picks, candidates, len(items), generator)
-        pick, scores = _run_heats(trials, round_, acquire)
+        pick, scores = _run_heats(trials, round_, acquire, strategy)
         if surface:
             round_.outcomes()
         rounds.append(_trace(trials, round_, pick, scores, measure))
@@ -120,7 +119,7 @@ def search(
     # The first of equals, so a layer that adds nothing is left out.
     merit = [trace.recovery if measure == "accuracy" else -trace.kl for trace in rounds]
     layers = picks[: merit.index(max(merit)) + 1]
-    seen = edit.origin.seen | set(items.task.fingerprints)
+    seen = edit.origin.seen | set(items.fingerprints)
     return Search(
         replace(edit.at(*layers), origin=replace(edit.origin, seen=seen)),
         SearchTrace(
@@ -136,7 +135,9 @@ def search(
     )
 
 
-def _run_heats(trials: Trials, round_: Round, acquire: Acquisition) -> tuple[int, dict[int, float]]:
+def _run_heats(
+    trials: Trials, round_: Round, acquire: Acquisition, strategy: Strategy
+) -> tuple[int, dict[int, float]]:
     """The round's winner, and each candidate's last score. An exact search has only the final."""
     scores: dict[int, float] = {}
 
@@ -151,7 +152,8 @@ def _run_heats(trials: Trials, round_: Round, acquire: Acquisition) -> tuple[int
         return sorted(candidates, key=lambda layer: -scores[layer])
 
     field = round_.candidates
-    for stage, survivors in zip(trials.items.scorer.stages[:-1], race.SURVIVORS, strict=False):
+    heats = trials.items.scorer.stages[:-1] if strategy == "race" else []
+    for stage, survivors in zip(heats, race.SURVIVORS, strict=False):
         order = ranked(field, stage.stop)
         if not trials.has_run_candidates(round_.picks):
             break  # This function's cost does not grow with the field, so dropping gains nothing.

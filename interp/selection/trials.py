@@ -1,6 +1,5 @@
 """What a search runs on, and the view of it that an acquisition function gets."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +12,8 @@ from interp.engine.gradients import strength_gradients
 from interp.engine.scoring import Scorer, encode, score, worded_for
 from interp.interventions import Edit
 from interp.model import HookedModel
+from interp.results import Strategy
+from interp.selection import race
 from interp.tasks import Task
 
 Layers = tuple[int, ...]
@@ -21,13 +22,19 @@ Layers = tuple[int, ...]
 class SelectionSet:
     """The selection items, ready to be scored under `edit`'s layers, or any edit like it."""
 
-    def __init__(
-        self, model: HookedModel, task: Task, edit: Edit, *, cuts: Sequence[int] = ()
-    ) -> None:
+    def __init__(self, model: HookedModel, task: Task, edit: Edit, *, strategy: Strategy) -> None:
         model.require_fit(edit)
-        self.model, self.task = model, worded_for(task, edit)
+        task = worded_for(task, edit)
+        locked = encode(model, task, "locked")
+        # Shortest first, which makes a race's crowded first heat its cheapest.
+        order = sorted(range(len(task)), key=lambda row: len(locked[row].prompt))
+        self.model, self.fingerprints = model, task.fingerprints
+        self.task = Task([task[row] for row in order], name=task.name)
         self.scorer = Scorer(
-            model, encode(model, self.task, "locked"), keep_from=edit.layers[0], cuts=cuts
+            model,
+            [locked[row] for row in order],
+            keep_from=edit.layers[0],
+            cuts=race.cuts(len(task)) if strategy == "race" else (),
         )
         [self.reference] = score(model, self.task, prompts="reference")
         [self.locked] = self.scorer.sweep([edit.at()], label="Scoring locked")
