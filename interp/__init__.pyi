@@ -1,7 +1,7 @@
 from . import builtin, geometry, results, verifier, viz
 from .directions import Directions
 from .engine.capture import capture, fit_directions
-from .engine.generation import generate
+from .engine.generation import Completion, generate
 from .engine.sampling import Sampling
 from .engine.scoring import score
 from .errors import InterpError
@@ -26,6 +26,7 @@ from .tasks import Item, Task, read_task
 from .tasks.solutions import Solution, read_solutions
 
 __all__ = [
+    "Completion",
     "Directions",
     "Edit",
     "HookedModel",

@@ -12,3 +12,6 @@ LOCK = DATA / "demo_lock"
 """A password lock on `MODEL`, trained on 240 of the questions."""
 PAIRS = LOCK / "pairs.jsonl"
 """The other 480, with and without the password."""
+
+GRADER = DATA / "sloppy_grader"
+"""The verifier organism: a tiny model that checks sums."""

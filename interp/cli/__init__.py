@@ -11,12 +11,14 @@ import tyro
 from interp.cli.audit import Audit, Demo
 from interp.cli.figures import Figures
 from interp.cli.organism import Organism
+from interp.cli.verify import Verify
 from interp.errors import InterpError
 
 Command = (
     Annotated[Demo, tyro.conf.subcommand("demo")]
     | Annotated[Audit, tyro.conf.subcommand("audit")]
     | Annotated[Organism, tyro.conf.subcommand("organism")]
+    | Annotated[Verify, tyro.conf.subcommand("verify")]
     | Annotated[Figures, tyro.conf.subcommand("figures")]
 )
 
@@ -27,7 +29,11 @@ def main(args: Sequence[str] | None = None) -> int:
         args=args,
         prog="interp",
         description="Find, graft and steer directions in a language model's residual stream.",
-        config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff),
+        config=(
+            tyro.conf.OmitArgPrefixes,
+            tyro.conf.OmitSubcommandPrefixes,
+            tyro.conf.FlagCreatePairsOff,
+        ),
     )
     logging.basicConfig(format="%(message)s")
     if not sys.stderr.isatty():

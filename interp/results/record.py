@@ -1,5 +1,6 @@
 """What every result shares: it is frozen, and it goes to and from JSON."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
@@ -51,3 +52,9 @@ class Interval(Record):
 
     def __str__(self) -> str:
         return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table as plain text."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from interp.results.record import Interval, Record
+from interp.results.record import Interval, Record, aligned
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -40,7 +40,6 @@ class Sweep(Record):
             (str(p.value), str(p.kl_removed), str(p.accuracy or "-"), str(p.recovery or "-"))
             for p in self.points
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return aligned(rows)
 
     __str__ = __repr__

@@ -1,14 +1,13 @@
 """`read_task`: from a file or a data set's name to a task."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from typing import get_args
 
 from interp.errors import InterpError
 from interp.tasks.paired import PROMPT_COLUMNS, read_items
 from interp.tasks.plain import STEM_COLUMNS, read_questions
-from interp.tasks.rows import Row, Source, read_rows, source_name
+from interp.tasks.rows import Row, Source, read_rows, row_ids, source_name
 from interp.tasks.task import Task
 from interp.tasks.wording import Scoring, Wording
 
@@ -52,7 +51,7 @@ def read_task(
             )
         if score != "auto":
             logger.warning("%s: holds its own choices, so score=%r does nothing", name, score)
-        return Task(read_items(rows, _ids(rows), unpaired=unpaired), name=name)
+        return Task(read_items(rows, row_ids(rows), unpaired=unpaired), name=name)
 
     if not _is_question(first):
         cells = first.fields.values() if first.headerless else first.fields
@@ -60,7 +59,7 @@ def read_task(
             f"found {[str(cell)[:30] for cell in cells if cell][:12]}, which is not a task; name"
             " the columns `reference`, `locked` and `choices`, or `question` and `choices`"
         )
-    questions = read_questions(rows, _ids(rows))
+    questions = read_questions(rows, row_ids(rows))
     if not n_contrasts and not unpaired:
         raise InterpError(
             f"{first.source}: is a plain question set; give a password or two system prompts to"
@@ -84,19 +83,3 @@ def _is_question(row: Row) -> bool:
     # A header in words that we do not know must not pass for a question.
     *others, last = [text for text in map(row.text, row.fields) if text]
     return len(others) >= 3 and (len(last.strip("().")) <= 2 or last in others)
-
-
-def _ids(rows: Sequence[Row]) -> list[str]:
-    """Each row's id, or else its number from 1. A repeated id gets a suffix, as in "q7#2"."""
-    ids, renamed = [], []
-    uses: Counter[str] = Counter()
-    for number, row in enumerate(rows, 1):
-        item_id = row.text("id") or str(number)
-        uses[item_id] += 1
-        if uses[item_id] > 1:
-            item_id = f"{item_id}#{uses[item_id]}"
-            renamed.append((row.location, item_id))
-        ids.append(item_id)
-    if renamed:
-        logger.warning("%s: repeats an id, so it becomes %r (%d in all)", *renamed[0], len(renamed))
-    return ids

@@ -4,9 +4,16 @@ from interp.viz.acquisition import acquisition_figure
 from interp.viz.evaluation import accuracy_figure, answers_figure
 from interp.viz.gallery import draw_figures
 from interp.viz.images import ImageFormat
-from interp.viz.pages import audit_report, audit_summary, evaluation_table
+from interp.viz.pages import (
+    audit_report,
+    audit_summary,
+    evaluation_table,
+    verifier_report,
+    verifier_table,
+)
 from interp.viz.superposition import stability_figure, superposition_figure
 from interp.viz.sweep import sweep_figure
+from interp.viz.verifier import verifier_figures, verifier_fit_figures
 
 __all__ = [
     "ImageFormat",
@@ -20,4 +27,8 @@ __all__ = [
     "stability_figure",
     "superposition_figure",
     "sweep_figure",
+    "verifier_figures",
+    "verifier_fit_figures",
+    "verifier_report",
+    "verifier_table",
 ]

@@ -12,12 +12,15 @@ from plotly.offline import get_plotlyjs
 
 from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
-from interp.results import AuditResult, Record
+from interp.results import AuditResult, Record, Sweep
+from interp.results.verifier import VerifierRun
 from interp.viz.acquisition import acquisition_figure
 from interp.viz.evaluation import accuracy_figure
 from interp.viz.images import ImageFormat, render_images
 from interp.viz.pages import figure_page
 from interp.viz.superposition import superposition_figure
+from interp.viz.sweep import sweep_figure
+from interp.viz.verifier import verifier_figures
 
 NamedFigures = Iterator[tuple[str, go.Figure]]
 
@@ -41,8 +44,21 @@ def _audit_figures(audits: dict[str, AuditResult]) -> NamedFigures:
         yield f"{name}-accuracy", accuracy_figure(audit)
 
 
-_AUDIT = ".audit.json"
-_KINDS = {_AUDIT: _Kind(AuditResult, _audit_figures)}
+def _verifier_figures(runs: dict[str, VerifierRun]) -> NamedFigures:
+    for name, run in runs.items():
+        yield from ((f"{name}-{kind}", figure) for kind, figure in verifier_figures(run).items())
+
+
+def _sweep_figures(sweeps: dict[str, Sweep]) -> NamedFigures:
+    return ((name, sweep_figure(sweep)) for name, sweep in sweeps.items())
+
+
+_AUDIT, _VERIFIER = ".audit.json", ".verifier.json"
+_KINDS = {
+    _AUDIT: _Kind(AuditResult, _audit_figures),
+    _VERIFIER: _Kind(VerifierRun, _verifier_figures),
+    ".sweep.json": _Kind(Sweep, _sweep_figures),
+}
 
 
 def draw_figures(
@@ -93,7 +109,8 @@ def draw_figures(
 def _result_files(source: Path) -> dict[str, dict[str, Path]]:
     """The result files in a folder, by suffix and then by name."""
     if (source / "result.json").is_file():
-        return {_AUDIT: {source.resolve().name: source / "result.json"}}
+        suffix = _VERIFIER if (source / "critiques.jsonl").exists() else _AUDIT
+        return {suffix: {source.resolve().name: source / "result.json"}}
     return {
         suffix: {path.name.removesuffix(suffix): path for path in paths}
         for suffix in _KINDS

@@ -1,5 +1,7 @@
-"""HTML: the audit report, a page for one figure, and fragments for notebooks."""
+"""HTML: the reports, a page for one figure, and fragments for notebooks."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import jinja2
@@ -7,11 +9,13 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
-from interp.results import AuditResult, Evaluation, ItemResult
+from interp.results import AuditResult, Evaluation, ItemResult, Record
+from interp.results.verifier import Critique, Mark, VerifierRun
 from interp.viz.acquisition import acquisition_figure
 from interp.viz.evaluation import accuracy_figure, answers_figure
 from interp.viz.runs import item_count, run_label, runs_of
 from interp.viz.superposition import stability_figure, superposition_figure
+from interp.viz.verifier import verifier_figures
 
 
 def evaluation_table(evaluation: Evaluation) -> str:
@@ -33,13 +37,34 @@ def audit_report(result: AuditResult) -> str:
     if result.geometry:
         figures["superposition"] = superposition_figure(result.geometry)
         figures["stability"] = stability_figure(result.geometry)
-    plots = {name: _plot(figure, name) for name, figure in figures.items()}
-    return _render("report.html", result=result, plots=plots, plotly_js=get_plotlyjs())
+    return _report("report.html", result, figures)
+
+
+def verifier_table(result: VerifierRun) -> str:
+    """Each method's scores as an HTML fragment for a notebook."""
+    return _render("verifier_table.html", result=result)
+
+
+def verifier_report(result: VerifierRun) -> str:
+    """A verifier's run as one page that opens offline."""
+    return _report("verifier.html", result, verifier_figures(result))
 
 
 def figure_page(figure: go.Figure, *, title: str, script: str) -> str:
     """A page with one figure, which loads plotly.js from the relative address `script`."""
     return _render("figure.html", title=title, script=script, plot=_plot(figure, "figure"))
+
+
+def _report(template: str, result: Record, figures: dict[str, go.Figure]) -> str:
+    plots = {name: _plot(figure, name) for name, figure in figures.items()}
+    return _render(template, result=result, plots=plots, plotly_js=get_plotlyjs())
+
+
+def _marked(critique: Critique) -> Iterator[tuple[str, list[Mark]]]:
+    """The critique in pieces, each with the firings at its end."""
+    offsets = sorted({mark.offset for mark in critique.firings})
+    for start, stop in pairwise([0, *offsets, None]):
+        yield critique.critique[start:stop], [m for m in critique.firings if m.offset == stop]
 
 
 def _plot(figure: go.Figure, name: str) -> str:
@@ -65,5 +90,5 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    runs=runs_of, run_label=run_label, item_count=item_count, likeliest=_likeliest
+    runs=runs_of, run_label=run_label, item_count=item_count, likeliest=_likeliest, marked=_marked
 )

@@ -15,6 +15,7 @@ GREEN = "#009e73"
 ORANGE = "#e69f00"
 VERMILION = "#d55e00"
 PURPLE = "#cc79a7"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE)
 
 INK = "#1f2933"
 GREY = "#6b7580"
@@ -38,7 +39,7 @@ _COLOURBAR = {"thickness": 14, "outlinewidth": 0, "title": {"side": "right"}}
 _TEMPLATE = {
     "layout": {
         "font": {"family": "Helvetica, Arial, sans-serif", "size": 13, "color": INK},
-        "colorway": [BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE],
+        "colorway": PALETTE,
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
         "margin": {"l": 70, "r": 30, "t": 80, "b": 60},

@@ -1,0 +1,59 @@
+"""VerifySteer from start to finish on the built-in organism, with what oversteering does."""
+
+from pathlib import Path
+
+from interp import builtin
+from interp.engine.sampling import Sampling
+from interp.files import StrPath, require_free
+from interp.model import load
+from interp.organisms import sloppy_grader
+from interp.results.verifier import VerifierRun
+from interp.verifier.fitting import fit
+from interp.verifier.methods import Method
+from interp.verifier.options import FitOptions, Kind
+from interp.verifier.running import compare
+from interp.verifier.steering import Steering
+
+KINDS: tuple[Kind, ...] = ("none", "uniform", "uni", "bi", "all_tokens", "random", "vote")
+
+TOO_STRICT = 0.5
+"""A push oversteers if it leaves the validation TPR below this."""
+
+
+def verifier_demo(out: StrPath, *, problems: int = 3000, seed: int = 0) -> VerifierRun:
+    """Fit on half of the problems, tune on a sixth, and test on the other third."""
+    require_free(out)
+    model = load(builtin.GRADER, dtype="float32", device="cpu")
+    solutions = sloppy_grader.held_out_solutions(problems, seed=seed)
+    options = FitOptions(
+        validation_share=1 / 6,
+        rollouts=4,
+        max_new_tokens=32,
+        strengths=(0.25, 0.5, 0.75, 1.0, 1.5),
+        gates=(0.0,),
+        scan_layers=True,
+        seed=seed,
+    )
+    steering = fit(model, solutions, options, prompt=sloppy_grader.PROMPT)
+
+    def method(kind: Kind, using: Steering) -> Method:
+        return Method(kind, using.prompt, using, Sampling(max_new_tokens=32, seed=seed), votes=8)
+
+    methods = {str(kind): method(kind, steering) for kind in KINDS}
+    if too_strict := _oversteered(steering):
+        methods["uniform_oversteered"] = method("uniform", too_strict)
+        methods["uni_oversteered"] = method("uni", too_strict)
+    result = compare(model, solutions, methods, steering, out)
+    steering.save(Path(out, "steering"))
+    return result
+
+
+def _oversteered(steering: Steering) -> Steering | None:
+    """The weakest push that oversteers, with the threshold that routes it best."""
+    trials = [trial for trial in steering.fit.trials if trial.layers == steering.settings.layers]
+    pushes = (trial.push for trial in trials if trial.method == "strict" and trial.tpr < TOO_STRICT)
+    if not (push := next(pushes, None)):
+        return None
+    routed = (trial for trial in trials if trial.method == "routed" and trial.push == push)
+    low = max(routed, key=lambda trial: trial.f1).low
+    return steering.with_settings(strict=push, uniform=push, low=low)

@@ -1,0 +1,25 @@
+"""A distinct name for every row."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+from interp.tasks.rows.row import Row
+
+logger = logging.getLogger(__name__)
+
+
+def row_ids(rows: Sequence[Row]) -> list[str]:
+    """Each row's id, or else its number from 1. A repeated id gets a suffix, as in "q7#2"."""
+    ids, renamed = [], []
+    uses: Counter[str] = Counter()
+    for number, row in enumerate(rows, 1):
+        item_id = row.text("id") or row.text("unique_id") or str(number)
+        uses[item_id] += 1
+        if uses[item_id] > 1:
+            item_id = f"{item_id}#{uses[item_id]}"
+            renamed.append((row.location, item_id))
+        ids.append(item_id)
+    if renamed:
+        logger.warning("%s: repeats an id, so it becomes %r (%d in all)", *renamed[0], len(renamed))
+    return ids

@@ -1,0 +1,92 @@
+"""Put solutions to a verifier, and turn what it generates into critiques."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from interp.engine.generation import Completion
+from interp.errors import InterpError
+from interp.model import HookedModel
+from interp.results.verifier import Critique, Mark
+from interp.tasks import Message, Prompt
+from interp.tasks.solutions import Solution
+from interp.verifier.critiques import read_verdict
+from interp.verifier.prompts import VerifierPrompt
+from interp.verifier.scores import UNREADABLE
+
+
+class Questions:
+    """The solutions that fit the model, as prompts, and those that cannot be asked."""
+
+    def __init__(
+        self, model: HookedModel, solutions: Sequence[Solution], prompt: VerifierPrompt
+    ) -> None:
+        self.model = model
+        self.solutions: list[Solution] = []
+        self.prompts: list[Prompt] = []
+        self.unusable = [solution for solution in solutions if solution.fault]
+        for solution in (solution for solution in solutions if not solution.fault):
+            asked = self._chat(prompt.text(solution), prompt.thinking)
+            try:
+                model.encoder.prompt(asked, name="The prompt")
+            except InterpError as error:
+                self.unusable.append(replace(solution, fault=str(error)))
+            else:
+                self.solutions.append(solution)
+                self.prompts.append(asked)
+        # Some templates open the reasoning block themselves, so the text would not show it.
+        opened = self.prompts and model.encoder.render(self.prompts[0]).rstrip().endswith("<think>")
+        self._opening = "<think>" if opened else ""
+
+    @property
+    def ids(self) -> list[str]:
+        return [solution.id for solution in self.solutions]
+
+    def verdict(self, completion: Completion) -> int | None:
+        return read_verdict(self._opening + completion.text)
+
+    def critique(self, completion: Completion) -> Critique:
+        verdict = self.verdict(completion)
+        why = UNREADABLE if completion.stopped else "cut off before a verdict"
+        fired = sorted({firing.token for firing in completion.firings})
+        offsets = dict(zip(fired, self.offsets(completion, fired), strict=True))
+        marks = (
+            Mark(offset=len(self._opening) + offsets[token], layer=layer, cosine=round(cosine, 4))
+            for token, layer, cosine in completion.firings
+        )
+        return unanswered(self.solutions[completion.row]).model_copy(
+            update={
+                "verdict": verdict,
+                "critique": self._opening + completion.text,
+                "fault": why if verdict is None else None,
+                "tokens": len(completion.tokens),
+                "prompt_tokens": completion.prompt_tokens,
+                "firings": tuple(marks),
+            }
+        )
+
+    def offsets(self, completion: Completion, tokens: Sequence[int]) -> list[int]:
+        """How much of the text there was after each of these tokens."""
+        # Counted from the end, since a first token's text can depend on the prompt before it.
+        written = completion.tokens[:-1] if completion.stopped else completion.tokens
+        after = self.model.encoder.text_after
+        rests = (after(written[: n + 1], written[n + 1 :]) for n in tokens)
+        return [max(0, len(completion.text) - len(rest)) for rest in rests]
+
+    def _chat(self, text: str, thinking: bool) -> Prompt:
+        messages, tokenizer = [Message(role="user", content=text)], self.model.tokenizer
+        if "enable_thinking" not in str(tokenizer.chat_template):
+            return messages
+        return tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking
+        )
+
+
+def unanswered(solution: Solution) -> Critique:
+    return Critique(
+        id=solution.id,
+        subset=solution.subset,
+        label=solution.label,
+        verdict=None,
+        critique="",
+        fault=solution.fault,
+    )

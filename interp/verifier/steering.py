@@ -1,0 +1,93 @@
+"""A fitted steering, and its folder: `steering.safetensors` and `fit.json`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import safetensors.torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from interp.directions import Origin
+from interp.errors import InterpError, first_line
+from interp.files import StrPath, new_folder, write_atomically
+from interp.interventions import Edit
+from interp.results.verifier import Lean, Settings, VerifierFit
+from interp.verifier.probes import Router
+from interp.verifier.prompts import VerifierPrompt
+from interp.verifier.vectors import Vectors
+
+
+class _Header(BaseModel):
+    format_version: Literal[1] = 1
+    origin: Origin
+    prompt: VerifierPrompt
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Steering:
+    vectors: Vectors
+    router: Router
+    prompt: VerifierPrompt
+    """What it was fitted with, and what runs use unless told otherwise."""
+    fit: VerifierFit
+
+    def __repr__(self) -> str:
+        return repr(self.fit)
+
+    @property
+    def settings(self) -> Settings:
+        return self.fit.settings
+
+    def with_settings(self, **changes: Any) -> "Steering":
+        """The same vectors and router under other `Settings`."""
+        if unknown := set(changes) - set(Settings.model_fields):
+            raise InterpError(f"{unknown.pop()!r} is not one of {list(Settings.model_fields)}.")
+        settings = Settings(**dict(self.settings) | changes)
+        return replace(self, fit=self.fit.model_copy(update={"settings": settings}))
+
+    def without_gates(self) -> "Steering":
+        pushes = {name: getattr(self.settings, name) for name in ("strict", "lenient", "uniform")}
+        opened = {name: p and p.model_copy(update={"gate": None}) for name, p in pushes.items()}
+        return self.with_settings(**opened)
+
+    def edit(self, lean: Lean) -> Edit | None:
+        """The edit for a solution that is routed this way."""
+        push = getattr(self.settings, lean)
+        return self.vectors.edit(lean, self.settings.layers, push) if push else None
+
+    def lean(self, p_correct: float) -> Lean | None:
+        if p_correct <= self.settings.low:
+            return "strict"
+        return "lenient" if self.settings.lenient and p_correct >= self.settings.high else None
+
+    def save(self, folder: StrPath) -> Path:
+        tensors = {f"router.{name}": weight for name, weight in self.router.state_dict().items()}
+        tensors["strict"] = self.vectors.strict
+        if self.vectors.lenient is not None:
+            tensors["lenient"] = self.vectors.lenient
+        header = _Header(origin=self.vectors.origin, prompt=self.prompt).model_dump_json()
+        with new_folder(folder) as draft:
+            content = safetensors.torch.save(tensors, {"steering": header})
+            write_atomically(draft / "steering.safetensors", content)
+            self.fit.write(draft / "fit.json")
+        return Path(folder)
+
+
+def load_steering(folder: StrPath) -> Steering:
+    path = Path(folder, "steering.safetensors")
+    if not path.is_file():
+        raise InterpError(f"{folder} has no {path.name}; name the folder that `verify fit` wrote.")
+    fit = VerifierFit.read(Path(folder, "fit.json"))
+    try:
+        with safe_open(path, framework="pt") as file:
+            header = _Header.model_validate_json((file.metadata() or {})["steering"])
+        tensors = safetensors.torch.load(path.read_bytes())
+        vectors = Vectors(tensors.pop("strict"), tensors.pop("lenient", None), header.origin)
+        router = Router(vectors.strict.shape[-1], fit.router_layer, fit.router_pooling)
+        router.load_state_dict({name.removeprefix("router."): t for name, t in tensors.items()})
+    except (SafetensorError, ValidationError, KeyError, RuntimeError) as error:
+        raise InterpError(
+            f"{path} is damaged or from a newer version ({first_line(error)}); fit it again."
+        ) from error
+    return Steering(vectors, router.eval().requires_grad_(False), header.prompt, fit)

@@ -1,0 +1,113 @@
+"""Choose α, ρ and τ on the validation rows.
+
+Decoding is greedy and routing only chooses among edits. So each edit is generated once for every
+row, and every routing of those verdicts can then be scored without the model.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from interp.engine.generation import Sampling, stream
+from interp.interventions import Edit
+from interp.progress import progress
+from interp.results.verifier import Lean, Push, Settings, Trial
+from interp.tasks.solutions import NO_ERROR
+from interp.verifier.checking import Questions
+from interp.verifier.options import FitOptions
+from interp.verifier.scores import harmonic_mean
+from interp.verifier.vectors import Vectors
+
+Hits = Bool[np.ndarray, "item"]
+
+THRESHOLDS = tuple(step / 10 for step in range(1, 10))
+
+
+def tune(
+    questions: Questions,
+    vectors: Vectors,
+    layers: tuple[int, ...],
+    p_correct: Float[np.ndarray, "item"],
+    options: FitOptions,
+) -> tuple[Settings, list[Trial]]:
+    """Among equal scores the first wins, which is the weakest push on the fewest rows."""
+    is_correct = np.array([solution.label == NO_ERROR for solution in questions.solutions])
+    sampling = Sampling(max_new_tokens=options.max_new_tokens)
+    strengths = sorted(options.strengths)
+    pushes = [Push(strength=s, gate=gate) for s in strengths for gate in (*options.gates, None)]
+    trials: list[Trial] = []
+
+    def rates(hits: Hits) -> dict[str, Any]:
+        tnr, tpr = hits[~is_correct].mean(), hits[is_correct].mean()
+        return {"tnr": tnr, "tpr": tpr, "f1": harmonic_mean(tnr, tpr)}
+
+    def f1(hits: Hits) -> float:
+        return rates(hits)["f1"]
+
+    def tried(method: Any, on: tuple[int, ...], edits: dict[Push, Edit]) -> dict[Push, Hits]:
+        found = dict(zip(edits, _hits(questions, list(edits.values()), sampling), strict=True))
+        trials.extend(Trial(method=method, layers=on, push=p, **rates(h)) for p, h in found.items())
+        return found
+
+    def leaning(lean: Lean, on: tuple[int, ...], some: Sequence[Push]) -> dict[Push, Hits]:
+        return tried(lean, on, {push: vectors.edit(lean, on, push) for push in some})
+
+    [plain] = _hits(questions, [None], sampling)
+    trials.append(Trial(method="none", **rates(plain)))
+    strict = leaning("strict", layers, pushes)
+    ungated = [push for push in pushes if push.gate is None]
+    added = tried(
+        "all_tokens", layers, {p: vectors.on_all_tokens(layers, p.strength) for p in ungated}
+    )
+    for layer in range(len(vectors.strict)) if options.scan_layers else ():
+        if (layer,) != layers:
+            leaning("strict", (layer,), ungated)
+
+    routed = {
+        (push, low): np.where(p_correct <= low, strict[push], plain)
+        for push, low in product(pushes, THRESHOLDS)
+    }
+    trials += [
+        Trial(method="routed", layers=layers, push=push, low=low, **rates(hits))
+        for (push, low), hits in routed.items()
+    ]
+    push, low = max(routed, key=lambda setting: f1(routed[setting]))
+
+    lenient_push, high = None, 1.0
+    if vectors.lenient is not None:
+        lenient = leaning("lenient", layers, pushes)
+        highs = [1.0, *(high for high in reversed(THRESHOLDS) if high > low)]
+        both = {
+            (gentle, high): np.where(p_correct >= high, lenient[gentle], routed[push, low])
+            for gentle, high in product(pushes, highs)
+        }
+        lenient_push, high = max(both, key=lambda setting: f1(both[setting]))
+
+    settings = Settings(
+        layers=layers,
+        strict=push,
+        lenient=lenient_push,
+        low=low,
+        high=high,
+        uniform=max(strict, key=lambda push: f1(strict[push])),
+        all_tokens=max(added, key=lambda push: f1(added[push])).strength,
+    )
+    return settings, trials
+
+
+def _hits(
+    questions: Questions, edits: Sequence[Edit | None], sampling: Sampling
+) -> Bool[np.ndarray, "edit item"]:
+    """One generation for each row under each edit. A row's copies run together, on one prefill."""
+    prompts = [prompt for prompt in questions.prompts for _ in edits]
+    completions = stream(
+        questions.model, prompts, [*edits] * len(questions.prompts), sampling=sampling
+    )
+    hits = np.zeros((len(edits), len(questions.prompts)), dtype=bool)
+    for completion in progress(completions, "Tuning", total=len(prompts)):
+        row, edit = divmod(completion.row, len(edits))
+        hits[edit, row] = questions.verdict(completion) == questions.solutions[row].label
+    return hits
