@@ -59,14 +59,13 @@ def generate(
     samples: int = 1,
     keep_states: bool = False,
 ) -> list[Completion]:
-    """Continue each prompt `samples` times, under one edit, an edit for each prompt, or a `Route`."""
+    """Continue each prompt `samples` times, under one edit, an edit each, or a `Route`."""
     batch = as_batch(prompts)
     done = stream(model, batch, edits, sampling=sampling, samples=samples, keep_states=keep_states)
     done_all = progress(done, "Generating", total=len(batch) * samples)
     return sorted(done_all, key=lambda completion: (completion.row, completion.sample))
 
 
-@torch.no_grad()
 def stream(
     model: HookedModel,
     prompts: Prompts,
@@ -82,8 +81,15 @@ def stream(
     A sample's randomness depends on the seed and on its prompt's name, by default its index.
     """
     sampling = sampling or Sampling()
-    route = edits if callable(edits) else None
+    # Not in the generator, so that bad input fails here and the edits active now are the ones used.
     waiting = _rows(model, prompts, edits, sampling.seed, samples, keep_states, names)
+    return _decode(model, waiting, edits if callable(edits) else None, sampling, samples)
+
+
+@torch.no_grad()
+def _decode(
+    model: HookedModel, waiting: deque[Row], route: Route | None, sampling: Sampling, samples: int
+) -> Iterator[Completion]:
     if not waiting:
         return
     context = model.network.context_length or 2**62
@@ -94,6 +100,7 @@ def stream(
         if runner
         else PlainDecoder(model, token_budget=budget, longest=longest)
     )
+    routed: dict[int, tuple[Edit, ...]] = {}
 
     while waiting or decoder.rows:
         room = decoder.capacity - len(decoder.rows)
@@ -103,8 +110,10 @@ def stream(
             count = min(room - room % samples or room, len(waiting))
             rows = [waiting.popleft() for _ in range(count)]
             logits = decoder.admit(rows)
-            for row in rows if route else ():
-                row.edits += _routed(model, route(row.index, row.read_prompt()))  # type: ignore[misc]
+            for row in rows:
+                if route and row.index not in routed:
+                    routed[row.index] = _routed(model, route(row.index, row.read_prompt()))
+                row.edits += routed.get(row.index, ())
         else:
             rows, logits = list(decoder.rows), decoder.step()
 
@@ -134,16 +143,17 @@ def _rows(
     batch = as_batch(prompts)
     shared = edits if isinstance(edits, Edit) else None
     per_prompt = edits if isinstance(edits, Sequence) else [shared] * len(batch)
-    if len(per_prompt) != len(batch):
-        raise InterpError(f"Got {len(per_prompt)} edits for {len(batch)} prompts; give one each.")
+    names = [str(index) for index in range(len(batch))] if names is None else names
+    for what, count in (("edits", len(per_prompt)), ("names", len(names))):
+        if count != len(batch):
+            raise InterpError(f"Got {count} {what} for {len(batch)} prompts; give one each.")
     if samples < 1:
         raise InterpError(f"samples must be at least 1, not {samples}.")
     for edit in set(filter(None, per_prompt)):
         model.require_fit(edit)
 
     rows = []
-    for index, (prompt, own) in enumerate(zip(batch, per_prompt, strict=True)):
-        name = names[index] if names else str(index)
+    for index, (prompt, own, name) in enumerate(zip(batch, per_prompt, names, strict=True)):
         tokens = model.encoder.prompt(prompt, name=f"Prompt {name}")
         rows += [
             Row(

@@ -31,7 +31,8 @@ class Sampling:
         """Each row brings its own uniform draw, so its text does not depend on its batch."""
         if self.temperature == 0:
             return logits.argmax(-1)
-        probs = (logits.float() / self.temperature).softmax(-1)
+        # With the top logit at 0, a tiny temperature cannot overflow.
+        probs = ((logits.float() - logits.amax(-1, keepdim=True)) / self.temperature).softmax(-1)
         if self.top_p == 1:
             return _invert_cdf(probs, draws)
         # Sorting the vocabulary costs as much as a small model's step, and is rarely needed.
