@@ -82,7 +82,8 @@ class Edit:
         """The edit as a list for TransformerLens's `run_with_hooks` and `hooks`.
 
         A hook sees states and no tokens, so `decision_at` gives the index of the last prompt token,
-        for all rows or for each. A single row defaults to its last position.
+        for all rows or for each. A single row defaults to its last position. For cached decoding,
+        count from the start of the prompt.
         """
         if self.positions == "boundary":
             raise InterpError(
@@ -100,8 +101,8 @@ class Edit:
                     "A row's last position may be padding. Pass `fwd_hooks(decision_at=-1)` if it "
                     "is not, or else the index of each row's last prompt token."
                 )
-            decision = torch.as_tensor(-1 if decision_at is None else decision_at).reshape(-1)
-            return self.apply(layer, states, roles_around(decision, states.shape[1]))
+            roles = _hook_roles(-1 if decision_at is None else decision_at, *states.shape[:2])
+            return self.apply(layer, states, roles)
 
         return [(resid_post(layer), partial(hook, layer=layer)) for layer in self.steps]
 
@@ -111,6 +112,20 @@ class Edit:
 
     def save(self, path: StrPath) -> None:
         storage.write(path, self.steps, self.positions, self.origin)
+
+
+def _hook_roles(
+    decision_at: int | Sequence[int], rows: int, length: int
+) -> Int[Tensor, "batch pos"]:
+    decision = torch.as_tensor(decision_at).reshape(-1)
+    if length == 1 and (decision > 0).all():  # A cached step, which holds only the newest token.
+        return torch.tensor([[Role.GENERATED]])
+    if len(decision) not in (1, rows) or decision.min() < -length or decision.max() >= length:
+        raise InterpError(
+            f"decision_at={decision_at} does not fit {rows} rows of {length} positions; give the "
+            "index of the last prompt token, for all rows or for each."
+        )
+    return roles_around(decision, length)
 
 
 def load_edit(path: StrPath) -> Edit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import safetensors.torch
 import torch
@@ -18,17 +18,21 @@ from interp.interventions.positions import Positions
 FORMAT_VERSION = "1"
 FILE_NAME = "edit.safetensors"
 
-KINDS: dict[str, type[Operation]] = {
+Kind = Literal["set", "misdirect", "add", "add_keeping_norm"]
+KINDS: dict[Kind, type[Operation]] = {
     "set": SetCoordinate,
     "misdirect": Misdirect,
     "add": Add,
     "add_keeping_norm": AddKeepingNorm,
 }
+SCALARS = ("target", "gate")
+"""The fields that are numbers. The others are vectors."""
+
 Steps = Mapping[int, tuple[Operation, float]]
 
 
 class _Header(BaseModel):
-    kinds: dict[int, Literal["set", "misdirect", "add", "add_keeping_norm"]]
+    kinds: dict[int, Kind]
     strengths: dict[int, float]
     positions: Positions
     origin: Origin
@@ -82,9 +86,10 @@ def read(path: StrPath) -> tuple[Steps, Positions, Origin]:
 
 def _operation(kind: type[Operation], layer: int, tensors: Mapping[str, torch.Tensor]) -> Operation:
     suffix = f".{layer}"
-    fields = {
-        name.removesuffix(suffix): tensor if tensor.ndim else tensor.item()
-        for name, tensor in tensors.items()
-        if name.endswith(suffix)
-    }
-    return kind(**fields)  # type: ignore[arg-type]
+    saved = {name.removesuffix(suffix): t for name, t in tensors.items() if name.endswith(suffix)}
+    width = saved["direction"].numel()
+    for name, tensor in saved.items():
+        if tensor.shape != (() if name in SCALARS else (width,)):
+            raise TypeError(f"{name}{suffix} has shape {tuple(tensor.shape)}")
+    fields: dict[str, Any] = {name: t.item() if name in SCALARS else t for name, t in saved.items()}
+    return kind(**fields)

@@ -28,18 +28,20 @@ def attach(model: Any, adapter: str) -> PeftModel:
             f"Cannot read the adapter {adapter} ({first_line(error)}); give a PEFT adapter's "
             "folder or hub name."
         ) from error
-    fix = f"load it on the model that it was trained for ({config.base_model_name_or_path})"
+    base = config.base_model_name_or_path
+    fix = "load it on the model that it was trained for" + (f" ({base})" if base else "")
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Found missing adapter keys")  # An error, below.
+            warnings.filterwarnings("ignore", ".*adapter keys")  # An error, below.
             adapted = PeftModel.from_pretrained(model, adapter, config=config)
     except (ValueError, RuntimeError) as error:
         raise InterpError(
             f"The adapter {adapter} does not match this model's modules; {fix}."
         ) from error
-    expected = get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    unplaced = {name for name in saved if "lora_" in name} - set(expected)
-    if unmatched := unplaced | (set(expected) - set(saved)):
+    # An adapter may or may not bring the embeddings with it.
+    required = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
+    allowed = set(get_peft_model_state_dict(adapted, save_embedding_layers=True))
+    if unmatched := (set(saved) - allowed) | (required - set(saved)):
         raise InterpError(
             f"The adapter {adapter} and this model disagree on {len(unmatched)} weights, such as "
             f"{min(unmatched)}; {fix}."

@@ -46,7 +46,7 @@ def load(
         if device is not None:
             module.to(choose_device(device))
         if dtype is not None:
-            module.to(choose_dtype(dtype, choose_device(device)))
+            _cast(module, choose_dtype(dtype, choose_device(device)))
     else:
         place = choose_device(device)
         module = _pretrained(os.fspath(source), choose_dtype(dtype, place), place, device_map, hub)
@@ -57,6 +57,11 @@ def load(
             raise InterpError("A TransformerLens model takes no adapter; merge it before bridging.")
         network, name = LensNetwork(module.eval()), module.cfg.model_name
         tokenizer = tokenizer or module.tokenizer
+    elif not hasattr(module, "name_or_path"):
+        raise InterpError(
+            f"{type(module).__name__} is not a causal language model; pass one from Hugging Face, "
+            "PEFT or TransformerLens."
+        )
     else:
         module = _adapted(module, adapter, owned=module is not source)
         network, name = HuggingFaceNetwork(module.eval()), module.name_or_path
@@ -70,6 +75,19 @@ def load(
     )
 
 
+def _cast(module: torch.nn.Module, dtype: torch.dtype) -> None:
+    """As `from_pretrained` does, spare RoPE's frequencies: rounded, they shift distant tokens."""
+    frequencies = [
+        (part, name, buffer)
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+        if "inv_freq" in name
+    ]
+    module.to(dtype)
+    for part, name, buffer in frequencies:
+        setattr(part, name, buffer)
+
+
 def _pretrained(
     name: str, dtype: torch.dtype, device: torch.device, device_map: Any, hub: dict[str, Any]
 ) -> Any:
@@ -78,11 +96,8 @@ def _pretrained(
     try:
         config = AutoConfig.from_pretrained(name, **hub)
         # Widening from a mapped file would hold the whole file beside the float32 weights.
-        widen = (device.type, device_map, dtype) == (
-            "cpu",
-            None,
-            torch.float32,
-        ) and config.dtype == torch.bfloat16
+        on_cpu = device.type == "cpu" and device_map is None
+        widen = on_cpu and (config.dtype, dtype) == (torch.bfloat16, torch.float32)
         module, report = AutoModelForCausalLM.from_pretrained(
             name,
             dtype=config.dtype if widen else dtype,
@@ -92,6 +107,7 @@ def _pretrained(
             # The fused attention kernel has no soft-capping, so it would be another model.
             attn_implementation="eager" if _soft_caps(config) else None,
             output_loading_info=True,
+            ignore_mismatched_sizes=True,  # Refused below, by name.
             **hub,
         )
     except (OSError, ValueError, SafetensorError) as error:
@@ -99,10 +115,10 @@ def _pretrained(
             f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. Give the hub name "
             "or the folder of a causal language model with safetensors weights."
         ) from error
-    if missing := report["missing_keys"]:
+    if missing := {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}:
         raise InterpError(
-            f"{name} lacks {len(missing)} weights, such as {min(missing)}; give a complete "
-            "causal language model."
+            f"{name} lacks {len(missing)} weights in the shapes that its config names, such as "
+            f"{min(missing)}; give a complete causal language model."
         )
     return (module.float() if widen else module).requires_grad_(False)
 
