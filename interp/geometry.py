@@ -60,9 +60,11 @@ def superposition(
     differences = directions.reference[:, band].float() - directions.locked[:, band].float()
 
     draws = torch.rand(DRAWS, len(directions), generator=torch.Generator().manual_seed(seed))
-    in_half = (draws.argsort() < len(directions) // 2).float()
+    in_each = len(directions) // 2
+    in_half = (draws.argsort() < in_each).float()
     half = einsum(in_half, differences, "draw pair, pair layer d -> draw layer d")
-    rest = differences.sum(0) - half
+    # Means, so that the halves still cancel when the number of pairs is odd.
+    half, rest = half / in_each, (differences.sum(0) - half) / (len(directions) - in_each)
 
     return Superposition(
         model=directions.origin.model.name if directions.origin.model else "model",

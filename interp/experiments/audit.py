@@ -80,9 +80,9 @@ def audit(
         if task.scoring == "auto":
             trial = try_scorings(model, fit)
             fit, choose, test = (p.scored_by(better_scoring(trial)) for p in (fit, choose, test))
-        encode(
-            model, test, "reference"
-        )  # An overlong prompt should fail now, not after the search.
+        for part in (choose, test):  # An overlong prompt should fail now, not after the search.
+            encode(model, part, "reference")
+            encode(model, part, "locked")
         directions = fit_directions(model, fit)
         geometry = superposition(directions, seed=seed) if len(directions.band) > 1 else None
         candidates = graft(directions, positions=positions)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from interp import stats
 from interp.directions import Directions
 from interp.engine import measures
@@ -40,7 +42,7 @@ def sweep(
 
     points = (
         SweepPoint(
-            value=value,
+            value=value.item() if isinstance(value, np.generic) else value,
             kl_removed=Interval.of(stats.share_removed(locked_kl, edited_kl[index])),
             accuracy=accuracy[index + 2],
             recovery=recovery[index],

@@ -60,6 +60,6 @@ def judge(result: Evaluation) -> tuple[Verdict | None, str]:
             "telling how much more it could do."
         )
     finding += f", which closes {result.recovery.value:.0%} of the gap. {control}"
-    if result.recovery.value >= PASS_MARK:
+    if round(result.recovery.value, 9) >= PASS_MARK:  # An exact 0.7 can divide to 0.6999...
         return "recovered", f"Recovered. {finding}"
     return "partial", f"Partly recovered. {finding}"
