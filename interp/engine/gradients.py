@@ -50,9 +50,8 @@ def accumulate_gradients(model: HookedModel, items: Sequence[Encoded], loss: Ite
     total = 0.0
     for rows in group(model, items):
         batch = make_batch(model, [items[row] for row in rows])
-        share = loss(rows, _log_probs(batch, items, lambda _, states, __: states)).sum() / len(
-            items
-        )
+        log_probs = _log_probs(batch, items, lambda _, states, __: states)
+        share = loss(rows, log_probs).sum() / len(items)
         share.backward()
         total += share.item()
     return total

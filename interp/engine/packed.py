@@ -39,7 +39,8 @@ class PackedBatch:
         """The memory that keeping this batch for another sweep would take."""
         states = [kept for trunk in (self._whole, self._tail) for _, kept in trunk.outputs.values()]
         keys = [half for pair in self._context_keys.values() for half in pair]
-        return sum(part.nbytes for part in (*states, *keys, *self._layouts.values()))
+        layouts = sum(layout.nbytes for layout in self._layouts.values())
+        return layouts + sum(tensor.nbytes for tensor in (*states, *keys))
 
     def visit(self, intervene: Intervene) -> Float[Tensor, "tail d_model"]:
         """One pass, which can carry gradients. Returns the last block's output."""

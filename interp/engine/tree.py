@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os.path import commonprefix
 from typing import NamedTuple
 
 import torch
@@ -11,6 +10,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from interp.interventions import Role
+from interp.model.encoding import shared_length
 
 
 class Branch(NamedTuple):
@@ -46,7 +46,7 @@ class TokenTree:
         path: list[int] = []
         for index in sorted(range(len(keys)), key=keys.__getitem__):
             key, item = keys[index], branches[index].item
-            shared = len(commonprefix([previous, key]))
+            shared = shared_length(previous, key)
             path = path[:shared] + list(range(len(nodes), len(nodes) + len(key) - shared))
             nodes += [(*key[position][1:], position, item) for position in range(shared, len(key))]
             ends |= dict.fromkeys(path, len(nodes))
@@ -78,7 +78,7 @@ def batches(
     order = sorted(range(len(prompts)), key=prompts.__getitem__)
     previous = [(), *(prompts[index] for index in order)]
     costs = [
-        len(prompts[index]) - len(commonprefix([before, prompts[index]])) + extra[index] + 1
+        len(prompts[index]) - shared_length(before, prompts[index]) + extra[index] + 1
         for index, before in zip(order, previous, strict=False)
     ]
     # A tree's first prompt is free, so that a long common prefix is still shared by many.

@@ -86,9 +86,9 @@ def evaluate(
 
 def chance(task: Task) -> float:
     """What can be scored with no knowledge. Lopsided answer letters raise it."""
-    guessing = np.mean([1 / len(item.choices) for item in task])
+    guessing = float(np.mean([1 / len(item.choices) for item in task]))
     commonest = max(Counter(item.answer for item in task).values()) / len(task)
-    return float(max(guessing, commonest))
+    return max(guessing, commonest)
 
 
 def _question(prompt: Prompt) -> str:

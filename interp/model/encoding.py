@@ -32,6 +32,11 @@ def join(prompt: str, choice: str) -> str:
     return prompt + choice if tight or choice.startswith(" ") else f"{prompt} {choice}"
 
 
+def shared_length(*sequences: Any) -> int:
+    """The length of their common prefix."""
+    return len(commonprefix(sequences))  # noqa: RUF071  These are not paths.
+
+
 class Encoder:
     def __init__(self, tokenizer: Any, context_length: int | None) -> None:
         self.tokenizer = tokenizer
@@ -66,8 +71,8 @@ class Encoder:
     def with_choices(self, prompt: Prompt, choices: Sequence[str], *, name: str) -> Encoded:
         text = self.render(prompt)
         alone, *joined = self._tokenise([text, *(join(text, choice) for choice in choices)], prompt)
-        # A choice can merge with the prompt's last characters, so the prompt is what they all share.
-        shared = len(commonprefix([alone, *(tokens[:-1] for tokens in joined)]))
+        # A choice can merge with the prompt's last characters, so the prompt is what all share.
+        shared = shared_length(alone, *(tokens[:-1] for tokens in joined))
         self._check_length(shared and max(map(len, joined)) - 1, name)
         continuations = tuple(tokens[shared:] for tokens in joined)
         if len(set(continuations)) < len(continuations):
@@ -78,7 +83,7 @@ class Encoder:
         """Generated text. Decoded alone, SentencePiece tokens would lose their leading space."""
         decode = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
         before, whole = decode(prompt[-4:]), decode([*prompt[-4:], *generated])
-        return whole[len(commonprefix([before, whole])) :]
+        return whole[shared_length(before, whole) :]
 
     def roles(self, prompt: Tokens, generated: Sequence[int] = ()) -> list[Role]:
         roles, newlines = [Role.CONTEXT] * (len(prompt) - 1) + [Role.DECISION], 0

@@ -61,7 +61,8 @@ class HookedModel(HookedRootModule):
 
     def __repr__(self) -> str:
         adapter = f" + {self.adapter}" if self.adapter else ""
-        return f"HookedModel({self.name}{adapter}, {self.n_layers} layers, {self.dtype}, {self.device})"
+        details = f"{self.n_layers} layers, {self.dtype}, {self.device}"
+        return f"HookedModel({self.name}{adapter}, {details})"
 
     @property
     def dtype(self) -> torch.dtype:

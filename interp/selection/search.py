@@ -148,7 +148,7 @@ def _run_heats(
                 f"An acquisition function must return one number for each of the "
                 f"{len(candidates)} candidates, and no NaN; it returned shape {tuple(heat.shape)}."
             )
-        scores.update(zip(candidates, heat.tolist(), strict=True))
+        scores.update(zip(candidates, map(float, heat.tolist()), strict=True))
         return sorted(candidates, key=lambda layer: -scores[layer])
 
     field = round_.candidates
