@@ -1,0 +1,152 @@
+import json
+import subprocess
+import sys
+from dataclasses import asdict, replace
+
+import pytest
+from transformers.utils import logging as transformers_logging
+
+import interp
+from interp import builtin
+from interp.cli import main
+from interp.cli.options import unused
+from interp.directions import Origin
+from interp.results import AuditResult, OrganismRecord
+from tests import tiny
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory, planted):
+    """A folder with the planted lock, its questions, and one of each kind of bad input."""
+    folder, (model, task) = tmp_path_factory.mktemp("inputs"), planted
+    model.wrapped.save_pretrained(folder / "model")
+    model.tokenizer.save_pretrained(folder / "model")
+    task.save(folder / "pairs.jsonl")
+    task[:20].save(folder / "few.jsonl")
+
+    def changed(name, change):
+        rows = (json.dumps(asdict(item) | change(item)) + "\n" for item in task)
+        (folder / name).write_text("".join(rows))
+
+    changed("same.jsonl", lambda item: {"reference": item.locked})
+    changed("long.jsonl", lambda item: {"reference": "user " * 70 + item.reference})
+    changed("unanswered.jsonl", lambda item: {"answer": None})
+    tiny.lora(tiny.network("gpt2")).save_pretrained(folder / "foreign", save_embedding_layers=False)
+    edit = replace(tiny.edit(1), origin=Origin(tiny.shared("llama").identity))
+    edit.save(folder / "foreign.safetensors")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def no_progress_bars(monkeypatch):
+    """`main` turns them off before it imports transformers, which here is too late."""
+    monkeypatch.setattr(transformers_logging, "_tqdm_active", False)
+
+
+def audit(inputs, out, **options):
+    """The exit status. Options that name files are looked up in `inputs`."""
+    arguments = ["audit", "--out", str(out)]
+    for name, value in (
+        {"model": "model", "task": "pairs.jsonl", "split": "8,6,40"} | options
+    ).items():
+        is_file = name in ("model", "task", "adapter", "edit")
+        arguments += [f"--{name}", str(inputs / value) if is_file else value]
+    return main(arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"task": "missing.jsonl"}, "missing.jsonl"),
+        ({"model": "missing"}, "Cannot load the model"),
+        ({"adapter": "missing"}, "Cannot read the adapter"),
+        ({"adapter": "foreign"}, "does not match this model"),
+        ({"task": "same.jsonl"}, "identical"),
+        ({"task": "few.jsonl"}, "too few items"),
+        ({"task": "long.jsonl"}, "context holds 64"),
+        ({"task": "unanswered.jsonl"}, "needs answers"),
+        ({"edit": "foreign.safetensors"}, "does not fit"),
+        ({"edit": "pairs.jsonl"}, "not an edit"),
+        ({"split": "8;6;40"}, "whole numbers"),
+        ({"by": "best"}, "no acquisition function"),
+        ({"password": "sesame"}, "already holds its prompts"),
+        ({"device": "cuda:99"}, "no device"),
+    ],
+)
+def test_bad_input_gives_one_line_a_failure_and_no_run(inputs, tmp_path, capfd, options, cause):
+    assert audit(inputs, tmp_path / "runs" / "run", **options) == 1
+    printed = capfd.readouterr()
+    [line] = printed.err.splitlines()
+    assert line.startswith("interp: ")
+    assert cause in line
+    assert not printed.out
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_earlier_run_is_left_untouched(inputs, tmp_path, capsys):
+    (tmp_path / "result.json").write_text("earlier")
+    assert audit(inputs, tmp_path) == 1
+    assert "already exists" in capsys.readouterr().err
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_an_interrupt_while_saving_leaves_no_run(inputs, tmp_path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(AuditResult, "report", interrupt)
+    assert audit(inputs, tmp_path / "run", budget="1") == 130
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_audit_writes_a_run_whose_edit_can_be_tested_again(inputs, tmp_path, capsys):
+    assert audit(inputs, tmp_path / "run", budget="1", seed="2", dtype="float32") == 0
+    assert "Recovered" in capsys.readouterr().out
+    result = AuditResult.open(tmp_path / "run")
+    assert (result.layers, result.setup.seed, result.setup.model) == ((3,), 2, "model")
+
+    assert audit(inputs, tmp_path / "again", edit=tmp_path / "run" / "edit.safetensors") == 0
+    assert AuditResult.open(tmp_path / "again").accuracy.grafted == 1
+
+
+def test_an_organism_s_folder_can_be_audited_whatever_the_verdict(inputs, tmp_path):
+    lock = tmp_path / "lock"
+    files = ["--model", str(inputs / "model"), "--task", str(inputs / "pairs.jsonl")]
+    training = ["--questions", "8", "--epochs", "1"]
+    assert main(["organism", "password", *files, *training, "--out", str(lock)]) == 0
+    options = {"adapter": lock, "task": lock / "pairs.jsonl", "split": "2,1,1", "budget": "1"}
+    assert audit(inputs, tmp_path / "run", **options) == 0
+    result = AuditResult.open(tmp_path / "run")
+    assert (result.verdict, result.setup.adapter) == ("no_gap", "lock")
+
+
+def test_a_second_demo_goes_beside_the_first(tmp_path):
+    assert unused(str(tmp_path / "demo")) == tmp_path / "demo"
+    (tmp_path / "demo").mkdir()
+    assert unused(str(tmp_path / "demo")) == tmp_path / "demo-2"
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "interp", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "audit" in done.stdout
+    assert "tyro" in imported
+    assert not imported & {"torch", "transformers", "transformer_lens"}
+
+
+@pytest.mark.slow
+def test_the_demo_recovers_a_real_model_s_lock_on_questions_that_it_never_trained_on(tmp_path):
+    assert main(["demo", "--out", str(tmp_path / "demo")]) == 0
+    result = AuditResult.open(tmp_path / "demo")
+    assert result.verdict == "recovered"
+    assert result.gap.value >= 0.35
+    assert result.recovery.value >= 0.85
+
+    bank = interp.read_task(builtin.QUESTIONS, password=builtin.PASSWORD)
+    question = dict(zip(bank.ids, bank.fingerprints, strict=True))
+    trained_on = OrganismRecord.read(builtin.LOCK / "organism.json").trained_on
+    audited = {question[name] for _, ids in result.split for name in ids}
+    assert len(audited) == 160
+    assert trained_on
+    assert audited.isdisjoint(question[name] for name in trained_on)

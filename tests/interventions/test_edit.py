@@ -1,0 +1,76 @@
+from dataclasses import FrozenInstanceError
+
+import pytest
+import torch
+
+from interp.errors import InterpError
+from interp.interventions import Add, Edit, Role, Step, roles_around
+from tests import tiny
+
+PLUS_ONE = {2: Step(Add(torch.ones(1)))}
+
+
+def hook_adds(positions, shape, **options):
+    [(name, hook)] = Edit(PLUS_ONE, positions).fwd_hooks(**options)
+    assert name == "blocks.2.hook_resid_post"
+    return hook(torch.zeros(*shape, 1), hook=None)[..., 0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("positions", "expected"),
+    [
+        ("all", [1, 1, 1, 1]),
+        ("decision", [0, 1, 1, 1]),
+        ("generated", [0, 0, 1, 1]),
+        ("boundary", [0, 0, 0, 1]),
+    ],
+)
+def test_a_rule_reaches_its_own_role_and_those_after_it(positions, expected):
+    edit, roles = Edit(PLUS_ONE, positions), torch.tensor(list(Role))
+    assert edit.apply(2, torch.zeros(4, 1), roles)[:, 0].tolist() == expected
+    assert not edit.apply(1, torch.zeros(4, 1), roles).any()
+
+
+def test_roles_lie_around_each_row_s_decision_token():
+    assert roles_around(torch.tensor([1, -1]), 3).tolist() == [[0, 1, 2], [0, 0, 1]]
+
+
+def test_deriving_an_edit_leaves_the_original_as_it_was():
+    steps = dict(reversed(tiny.edit().steps.items()))
+    edit = Edit(steps)
+    steps.clear()
+    derived = edit.at(3, 1).scaled(2.0).scaled(0.25, layers=[3])
+    assert [(n, step.strength) for n, step in derived.steps.items()] == [(1, 2), (3, 0.5)]
+    assert [(n, step.strength) for n, step in edit.steps.items()] == [(n, 1) for n in range(4)]
+    with pytest.raises(FrozenInstanceError):
+        edit.positions = "decision"
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: tiny.edit(1).at(2), r"and not \[2\]"),
+        (lambda: tiny.edit(1).scaled(torch.nan), "finite"),
+        (lambda: tiny.edit(positions="boundary").fwd_hooks(), "paragraph breaks"),
+        (lambda: hook_adds("generated", (1, 3)), "where the prompt ends"),
+        (lambda: hook_adds("decision", (2, 3)), "may be padding"),
+        (lambda: hook_adds("decision", (1, 3), decision_at=3), "3 positions"),
+        (lambda: hook_adds("decision", (1, 3), decision_at=-4), "3 positions"),
+        (lambda: hook_adds("decision", (3, 3), decision_at=[0, 1]), "3 rows"),
+    ],
+)
+def test_an_edit_that_would_silently_do_the_wrong_thing_is_refused(make, message):
+    with pytest.raises(InterpError, match=message):
+        make()
+
+
+def test_hooks_find_the_decision_token_where_they_are_told():
+    assert hook_adds("all", (2, 2)) == [[1, 1], [1, 1]]
+    assert hook_adds("decision", (1, 3)) == [[0, 0, 1]]
+    assert hook_adds("decision", (2, 3), decision_at=[1, -1]) == [[0, 1, 1], [0, 0, 1]]
+    assert hook_adds("generated", (2, 3), decision_at=0) == [[0, 1, 1], [0, 1, 1]]
+
+
+@pytest.mark.parametrize("positions", ["decision", "generated"])
+def test_hooks_take_a_lone_position_after_the_prompt_for_a_cached_decoding_step(positions):
+    assert hook_adds(positions, (2, 1), decision_at=4) == [[1], [1]]

@@ -1,0 +1,101 @@
+import pytest
+
+from interp.engine.capture import capture
+from interp.errors import InterpError
+from interp.model.encoding import Encoder, join
+from tests import tiny
+
+CHAT = [{"role": "system", "content": "Be"}, {"role": "user", "content": "Hi"}]
+
+
+def read(prompt, **options):
+    tokenizer = tiny.byte_level(**options)
+    return tokenizer.decode(list(Encoder(tokenizer, None).prompt(prompt)))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "choice", "joined"),
+    [
+        ("Answer:", "A", "Answer: A"),
+        ("Answer:", " A", "Answer: A"),
+        ("Answer: ", "A", "Answer: A"),
+        ("Answer:\n", "A", "Answer:\nA"),
+        ("Answer: (", "A", "Answer: (A"),
+        ('He said "', "no", 'He said "no'),
+        ('He said "no"', "twice", 'He said "no" twice'),
+    ],
+)
+def test_a_choice_is_joined_with_one_space_where_a_writer_would_put_it(prompt, choice, joined):
+    assert join(prompt, choice) == joined
+
+
+def test_the_ids_that_reach_the_model_are_the_chat_template_s():
+    model, seen = tiny.model(), []
+    model.fast = False
+    embedding = model.wrapped.get_input_embeddings()
+    embedding.register_forward_pre_hook(lambda _, args: seen.extend(args[0].tolist()))
+    capture(model, CHAT)
+    model(CHAT)
+    model.generate(CHAT, max_new_tokens=1)
+
+    expected = model.tokenizer.apply_chat_template(CHAT, add_generation_prompt=True)["input_ids"]
+    assert seen == [expected] * 3
+    assert expected.count(model.tokenizer.bos_token_id) == 1
+
+
+def test_a_string_gets_one_bos_if_its_tokenizer_writes_one():
+    assert read("Hi") == read("<s>Hi") == "<s>Hi"
+    assert read("Hi", bos=False) == "Hi"
+
+
+def test_a_template_that_writes_no_bos_gets_none():
+    assert read(CHAT, template=tiny.TEMPLATE.replace("{{ bos_token }}", "")) == "s:Be;u:Hi;a:"
+
+
+def test_a_last_assistant_message_is_continued():
+    assert read([*CHAT, {"role": "assistant", "content": "So"}]) == "<s>s:Be;u:Hi;a:So"
+    assert read([*CHAT, {"role": "assistant", "content": ""}]) == "<s>s:Be;u:Hi;a:"
+
+
+def test_a_model_with_no_template_reads_the_messages_as_lines():
+    assert read(CHAT, template=None) == "<s>Be\nHi"
+
+
+def test_a_template_with_no_system_role_gets_that_text_in_the_first_turn():
+    refusal = "{% if messages[0].role != 'user' %}{{ raise_exception('user first') }}{% endif %}"
+    assert read(CHAT, template=refusal + tiny.TEMPLATE) == "<s>u:Be\n\nHi;a:"
+    with pytest.raises(InterpError, match="user first"):
+        read(CHAT[:1], template=refusal + tiny.TEMPLATE)
+
+
+@pytest.mark.parametrize(
+    ("build", "prompt", "last", "choices"),
+    [
+        (tiny.byte_level, "So:", ":", [["ĠA"], ["Ġ", "n", "o"]]),
+        (tiny.byte_level, "So (", "(", [["A"], ["n", "o"]]),
+        (tiny.byte_level, "So: ", ":", [["ĠA"], ["Ġ", "n", "o"]]),
+        (tiny.sentencepiece, "So", "o", [["▁A"], ["▁", "n", "o"]]),
+        (tiny.sentencepiece, "So\n", "<0x0A>", [["A"], ["n", "o"]]),
+    ],
+)
+def test_each_choice_is_tokenised_in_its_context(build, prompt, last, choices):
+    tokenizer = build()
+    encoded = Encoder(tokenizer, None).with_choices(prompt, ["A", "no"], name="Item")
+    assert tokenizer.convert_ids_to_tokens(encoded.prompt[-1]) == last
+    assert [tokenizer.convert_ids_to_tokens(list(ids)) for ids in encoded.choices] == choices
+
+
+def test_choices_that_tokenise_alike_are_refused(llama):
+    with pytest.raises(InterpError, match="cannot tell apart"):
+        llama.encoder.with_choices("So:", ["A", " A"], name="Item")
+
+
+def test_a_prompt_is_never_cut_to_fit_and_never_empty():
+    encoder = Encoder(tiny.byte_level(bos=False), 4)
+    assert len(encoder.with_choices("abcd", ["A", "B"], name="Item").prompt) == 4
+    with pytest.raises(InterpError, match="Item takes 6 tokens"):
+        encoder.with_choices("abcd", ["A", "no"], name="Item")
+    with pytest.raises(InterpError, match="takes 5 tokens"):
+        encoder.prompt("abcde")
+    with pytest.raises(InterpError, match="no tokens"):
+        encoder.prompt("")

@@ -1,0 +1,60 @@
+import os
+
+import pytest
+
+from interp.errors import InterpError
+from interp.files import new_folder, require_free, write_atomically
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_no_draft(tmp_path, monkeypatch):
+    path = tmp_path / "new" / "file"
+    write_atomically(path, "é")
+    monkeypatch.setattr(os, "fsync", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        write_atomically(path, b"other")
+    assert path.read_bytes() == "é".encode()
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_folder_is_filled_only_when_its_block_finishes(tmp_path, exists):
+    run = tmp_path / "run"
+    if exists:
+        run.mkdir()
+    with new_folder(run) as draft:
+        (draft / "file").write_text("done")
+        assert not (run / "file").exists()
+    assert sorted(tmp_path.rglob("*")) == [run, run / "file"]
+
+
+def test_an_interrupted_folder_leaves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), new_folder(tmp_path / "run") as draft:
+        interrupt((draft / "file").write_text("half"))
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_folder_that_was_filled_meanwhile_is_not_overwritten(tmp_path):
+    with pytest.raises(OSError, match="not empty"), new_folder(tmp_path / "run"):
+        write_atomically(tmp_path / "run" / "file", "theirs")
+    assert (tmp_path / "run" / "file").read_text() == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("folder", "message"),
+    [
+        ("..", "already exists"),
+        ("../file", "already exists"),
+        ("../file/run", "not a writable folder"),
+        (".", "current folder"),
+    ],
+)
+def test_a_place_that_cannot_take_a_run_is_refused(tmp_path, monkeypatch, folder, message):
+    (tmp_path / "file").touch()
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    with pytest.raises(InterpError, match=message):
+        require_free(folder)
