@@ -73,7 +73,7 @@ def nnsight(model: HookedModel) -> Forward:
             for layer in sorted(changes):
                 blocks[layer].output = changes[layer](blocks[layer].output)
             logits = traced.output.logits[:, -1].save()
-        return logits
+        return logits  # noqa: RET504 (nothing can be returned from inside a trace)
 
     return forward
 

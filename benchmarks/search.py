@@ -8,7 +8,7 @@ and their median is multiplied up. `--full-loop` also runs the whole loop, and c
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from statistics import median
+from statistics import mean, median
 from typing import Literal
 
 import torch
@@ -121,9 +121,7 @@ def main(options: Options) -> None:
     rows += [(f"interp, {job}", *run[:2], run.result.picks) for job, run in ours.items()]
 
     lengths = [len(item.prompt) for item in encode(model, choose, "locked")]
-    print(
-        f"\n{options}\nPrompts of {sum(lengths) / len(lengths):.0f} tokens, at most {max(lengths)}\n"
-    )
+    print(f"\n{options}\nPrompts of {mean(lengths):.0f} tokens, at most {max(lengths)}\n")
     print_table(
         ("Search", "Seconds", "Extra MB", f"Against {fastest}", "Picks"),
         ((n, f"{s:.1f}", f"{mb:.0f}", f"{seconds[fastest] / s:.1f}×", p) for n, s, mb, p in rows),
@@ -137,9 +135,7 @@ def _print_efficiency(model: interp.HookedModel, task: interp.Task, edit: interp
         sweep()
     rate = counter.get_total_flops() / measure(sweep).seconds / 1e9
     peak = peak_gflops(model.dtype, model.device)
-    print(
-        f"\nA sweep's matrix products: {rate:.0f} GFLOP/s, {rate / peak:.0%} of a peak of {peak:.0f}"
-    )
+    print(f"\nA sweep's matrix products: {rate:.0f} GFLOP/s, {rate / peak:.0%} of {peak:.0f}")
 
 
 if __name__ == "__main__":

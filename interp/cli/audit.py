@@ -27,14 +27,14 @@ class Audit(ModelOptions):
     split: str = "40,20,100"
     """How many items fit the directions, select the layers, and test the result."""
     seed: int = 0
-    positions: Literal["all", "decision"] = "all"
-    """Graft at every token, or from the last prompt token on."""
+    positions: Literal["decision", "all"] = "decision"
+    """Graft from the last prompt token on, or at every token."""
     by: str = "greedy_kl"
     """The acquisition function that chooses layers."""
     budget: int = 3
     """The most layers to graft."""
-    strategy: Literal["race", "exact"] = "race"
-    """Drop weak layers after a few items, or run every layer on every item."""
+    strategy: Literal["race", "exact"] | None = None
+    """By default a race at all positions, and otherwise exact, which is then cheap."""
     edit: Path | None = None
     """Test this saved edit and fit none. It needs no password."""
 
@@ -58,7 +58,7 @@ class Audit(ModelOptions):
 
         # A large model takes minutes to load, so whatever can fail without it fails first.
         split_for_audit(task, split, seed=self.seed, has_edit=edit is not None)
-        check_options(self.by, self.budget, self.strategy)
+        check_options(self.by, self.budget, self.strategy or "exact")
         audit = interp.audit(
             self.load_model(self.adapter),
             task,

@@ -60,19 +60,21 @@ def audit(
     *,
     split: Sequence[int] = (40, 20, 100),
     seed: int = 0,
-    positions: Positions = "all",
+    positions: Positions = "decision",
     by: str | Acquisition = "greedy_kl",
     budget: int = 3,
-    strategy: Strategy = "race",
+    strategy: Strategy | None = None,
     edit: Edit | None = None,
 ) -> Audit:
     """Find a graft for `task`, and test it on items that played no part in finding it.
 
     Args:
         split: How many items fit the directions, select the layers, and test the result.
+        strategy: By default a race at all positions, and otherwise exact, which is then cheap.
         edit: An edit fitted elsewhere, to test in place of a new graft. It needs no reference
             prompts, and only the last number of `split` applies.
     """
+    strategy = strategy or ("race" if positions == "all" else "exact")
     check_options(by, budget, strategy)
     fit, choose, test = split_for_audit(task, split, seed=seed, has_edit=edit is not None)
     trial = geometry = trace = None
