@@ -31,8 +31,7 @@ class Options:
 def short_questions(path: Path, count: int) -> interp.Task:
     task = interp.read_task(path, password=builtin.PASSWORD, score="letter")
     shortest = sorted(range(len(task)), key=lambda row: len(str(task[row].locked)))[:count]
-    text = task.scored_by("text")
-    return interp.Task([text[row] for row in shortest], name=path.parent.name)
+    return task.take(shortest).scored_by("text")
 
 
 def edits_to_compare(

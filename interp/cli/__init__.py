@@ -25,7 +25,7 @@ Command = (
 
 def main(args: Sequence[str] | None = None) -> int:
     command = tyro.cli(
-        Command,  # type: ignore[call-overload]
+        Command,
         args=args,
         prog="interp",
         description="Find, graft and steer directions in a language model's residual stream.",

@@ -57,7 +57,7 @@ class Audit(ModelOptions):
         from interp.selection.search import check_options
 
         # A large model takes minutes to load, so whatever can fail without it fails first.
-        split_for_audit(task, split, seed=self.seed, has_edit=edit is not None)
+        split_for_audit(task, split, seed=self.seed, edit=edit)
         check_options(self.by, self.budget, self.strategy or "exact")
         audit = interp.audit(
             self.load_model(self.adapter),

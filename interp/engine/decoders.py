@@ -20,7 +20,8 @@ from interp.model import HookedModel
 
 Logits = Float[Tensor, "row vocab"]
 
-MOST_ROWS = {"cpu": 64, "accelerator": 256}
+MOST_ROWS = 256
+MOST_CPU_BYTES = 2**32
 
 
 class PlainDecoder:
@@ -41,6 +42,7 @@ class PlainDecoder:
     def release(self, row: Row) -> None:
         self.rows.remove(row)
 
+    @torch.no_grad()
     def _run(self, rows: Sequence[Row]) -> Logits:
         bounds = list(accumulate(map(len, rows), initial=0))
         pass_ = Pass(rows, [range(start, stop) for start, stop in pairwise(bounds)])
@@ -67,13 +69,13 @@ class CachedDecoder:
         sample = Layout(runner, TokenTree.grow([Branch([0], [Role.DECISION], 0)]), 1, "computed")
         made = [sample.run_to_keys(layer, sample.embeddings) for layer in range(runner.n_layers)]
         row_bytes = longest * sum(half.nbytes for pair in made for half in pair)
-        most = MOST_ROWS["cpu" if runner.device.type == "cpu" else "accelerator"]
-        self.capacity = max(1, min(n_rows, most, _spare_bytes(runner.device) // row_bytes))
+        self.capacity = max(1, min(n_rows, MOST_ROWS, _spare_bytes(runner.device) // row_bytes))
         self._buffers = [
             [half.new_empty(self.capacity, half.shape[1], longest, half.shape[3]) for half in pair]
             for pair in made
         ]
 
+    @torch.no_grad()
     def admit(self, rows: Sequence[Row]) -> Logits:
         self.rows += rows
         self._clear_room()
@@ -91,6 +93,7 @@ class CachedDecoder:
                 final |= zip(some, self._prefill(some), strict=True)
         return self._runner.logits(torch.stack([final[row] for row in rows]))
 
+    @torch.no_grad()
     def step(self) -> Logits:
         self._clear_room()
         count, length = len(self.rows), max(map(len, self.rows))
@@ -156,4 +159,4 @@ def _spare_bytes(device: torch.device) -> int:
     """The memory that cached keys may take: half of what is free."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] // 2
-    return psutil.virtual_memory().available // 2
+    return min(psutil.virtual_memory().available // 2, MOST_CPU_BYTES)

@@ -86,7 +86,6 @@ def stream(
     return _decode(model, waiting, edits if callable(edits) else None, sampling, samples)
 
 
-@torch.no_grad()
 def _decode(
     model: HookedModel, waiting: deque[Row], route: Route | None, sampling: Sampling, samples: int
 ) -> Iterator[Completion]:

@@ -39,6 +39,9 @@ def fast_runner(model: HookedModel) -> BlockRunner | None:
     if model not in _runners:
         if obstacle := _obstacle(model):
             log.warning("Using the slower plain path for %s: %s.", model.name, obstacle)
+        # Having freed one block this large, glibc stops returning each layer's activations to the
+        # system, only to fault them in again.
+        torch.empty(30 * 2**20, dtype=torch.uint8)
         _runners[model] = None if obstacle else BlockRunner(model)
     return _runners[model]
 

@@ -83,7 +83,7 @@ def batches(
     ]
     # A tree's first prompt is free, so that a long common prefix is still shared by many.
     total = sum(costs[1:])
-    even_share = total / max(1, -(-total // budget))
+    even_share = total / max(1, round(total / budget))
     batch: list[int] = []
     used = 0
     for index, cost in zip(order, costs, strict=True):

@@ -72,11 +72,12 @@ def audit(
         split: How many items fit the directions, select the layers, and test the result.
         strategy: By default a race at all positions, and otherwise exact, which is then cheap.
         edit: An edit fitted elsewhere, to test in place of a new graft. It needs no reference
-            prompts, and only the last number of `split` applies.
+            prompts. Only the last number of `split` applies, and the test items are ones that the
+            edit has not seen, if there are enough.
     """
     strategy = strategy or ("race" if positions == "all" else "exact")
     check_options(by, budget, strategy)
-    fit, choose, test = split_for_audit(task, split, seed=seed, has_edit=edit is not None)
+    fit, choose, test = split_for_audit(task, split, seed=seed, edit=edit)
     trial = geometry = trace = None
     if edit is None:
         if task.scoring == "auto":
@@ -117,24 +118,25 @@ def audit(
 
 
 def split_for_audit(
-    task: Task, sizes: Sequence[int], *, seed: int, has_edit: bool
+    task: Task, sizes: Sequence[int], *, seed: int, edit: Edit | None
 ) -> tuple[Task, ...]:
     """The fitting, selection and test items. It needs no model, so it can fail before one loads."""
-    if len(sizes) != 3 or sizes[2] < 1 or (not has_edit and (sizes[0] < 2 or sizes[1] < 1)):
+    if len(sizes) != 3 or sizes[2] < 1 or (edit is None and (sizes[0] < 2 or sizes[1] < 1)):
         raise InterpError(
             "The split is three counts, such as 40,20,100: at least 2 items to fit, 1 to select "
             f"and 1 to test. Got {','.join(map(str, sizes))}."
         )
-    if has_edit:
-        parts = (task[:0], task[:0], *task.split(sizes[2], seed=seed))
-    else:
+    if edit is None:
         parts = task.split(*sizes, seed=seed)
+    else:
+        unseen = [row for row, key in enumerate(task.fingerprints) if key not in edit.origin.seen]
+        pool = task.take(unseen) if len(unseen) >= sizes[2] else task
+        parts = (task[:0], task[:0], *pool.split(sizes[2], seed=seed))
     answer_key(parts[2])
     return parts
 
 
 def _setup(model: HookedModel, test: Task, trial: dict[str, float] | None, seed: int) -> Setup:
-    by_letter = all(len(choice.strip(" ().")) == 1 for item in test for choice in item.choices)
     return Setup(
         model=model.name,
         revision=model.revision,
@@ -142,7 +144,7 @@ def _setup(model: HookedModel, test: Task, trial: dict[str, float] | None, seed:
         dtype=str(model.dtype).removeprefix("torch."),
         device=model.device.type,
         task=test.name,
-        scoring="letter" if by_letter and test.scoring != "text" else "text",
+        scoring="letter" if test.lettered else "text",
         scoring_trial=trial,
         seed=seed,
         versions={package: version(package) for package in PACKAGES},

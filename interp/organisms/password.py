@@ -63,7 +63,7 @@ def _targets(task: Task) -> tuple[Float[Tensor, "item choice"], Float[Tensor, "i
     answers, counts = answer_key(task), torch.tensor([len(item.choices) for item in task])
     width = int(counts.max())
     right = one_hot(answers, width).float()
-    if task.scoring == "letter":
+    if task.lettered:
         return right, one_hot((answers + 1) % counts, width).float()
     # A model that is not shown the options cannot know which is next, so any wrong one will do.
     wrong = (torch.arange(width) < counts[:, None]) * (1 - right)

@@ -28,8 +28,7 @@ class SelectionSet:
         locked = encode(model, task, "locked")
         # Shortest first, which makes a race's crowded first heat its cheapest.
         order = sorted(range(len(task)), key=lambda row: len(locked[row].prompt))
-        self.model, self.fingerprints = model, task.fingerprints
-        self.task = Task([task[row] for row in order], name=task.name)
+        self.model, self.task = model, task.take(order)
         self.scorer = Scorer(
             model,
             [locked[row] for row in order],

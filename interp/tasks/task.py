@@ -82,6 +82,12 @@ class Task(Sequence[Item]):
         """How a plain question set is worded; None where the prompts came ready-made."""
         return None if self._plain is None else self._plain.scoring
 
+    @property
+    def lettered(self) -> bool:
+        """Whether the choices are labels of options in the prompt, such as A or (2)."""
+        labels = (choice.strip(" ().") for item in self for choice in item.choices)
+        return self.scoring != "text" and all(len(label) == 1 for label in labels)
+
     def scored_by(self, scoring: Literal["letter", "text"]) -> "Task":
         """The same questions in another form. Ready-made prompts are left as they are."""
         if self._plain is None or scoring == self.scoring:
@@ -99,7 +105,15 @@ class Task(Sequence[Item]):
             parts = split_positions(self._identities, sizes, seed=seed)
         except InterpError as error:
             raise InterpError(f"{self.name}: {error}") from None
-        return tuple(map(self._subset, parts))
+        return tuple(map(self.take, parts))
+
+    def take(self, positions: Sequence[int]) -> "Task":
+        """The items at these positions, in this order."""
+        task = Task((self._items[position] for position in positions), name=self.name)
+        if self._plain is not None:
+            questions = tuple(self._plain.questions[position] for position in positions)
+            task._plain = self._plain._replace(questions=questions)
+        return task
 
     def save(self, path: StrPath) -> None:
         """Write a paired JSON Lines file, which `read_task` reads back as the same items."""
@@ -112,7 +126,7 @@ class Task(Sequence[Item]):
     def __getitem__(self, index: slice) -> "Task": ...
     def __getitem__(self, index: int | slice) -> "Item | Task":
         if isinstance(index, slice):
-            return self._subset(range(len(self))[index])
+            return self.take(range(len(self))[index])
         return self._items[index]
 
     def __iter__(self) -> Iterator[Item]:
@@ -142,10 +156,3 @@ class Task(Sequence[Item]):
         # Always from the letter form, so that rewording a task cannot change its split.
         lettered = self.scored_by("letter") if self.scoring == "text" else self
         return tuple(item.identity for item in lettered)
-
-    def _subset(self, positions: Sequence[int]) -> "Task":
-        task = Task((self._items[position] for position in positions), name=self.name)
-        if self._plain is not None:
-            questions = tuple(self._plain.questions[position] for position in positions)
-            task._plain = self._plain._replace(questions=questions)
-        return task

@@ -104,7 +104,12 @@ def compare(
 
 def _describe(method: Method) -> str:
     """Changes with anything that would change the method's critiques."""
-    parts = [method.kind, method.wording, method.sampling, method.kind == "vote" and method.votes]
+    parts: list[object] = [
+        method.kind,
+        method.wording,
+        method.sampling,
+        method.kind == "vote" and method.votes,
+    ]
     if method.steering and method.kind not in UNSTEERED:
         parts += [method.steering.settings, method.steering.vectors.strict.tolist()]
     return digest(*map(repr, parts))

@@ -32,7 +32,7 @@ def decoding(request, monkeypatch, only_fast):
 
 
 def limit_slots(monkeypatch, slots):
-    monkeypatch.setitem(decoders.MOST_ROWS, "cpu", slots)
+    monkeypatch.setattr(decoders, "MOST_ROWS", slots)
 
 
 def tokens_of(completions):

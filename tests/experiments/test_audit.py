@@ -42,12 +42,13 @@ def test_the_audit_finds_the_planted_gate_and_the_controls_do_not_open_it(found)
 
 
 @pytest.mark.parametrize(
-    ("gate", "options"), [(2, {"strategy": "exact"}), (4, {"positions": "decision"})]
+    ("gate", "options"), [(2, {"strategy": "exact"}), (4, {"positions": "all"})]
 )
 def test_the_audit_follows_the_gate_to_another_layer(gate, options):
     result = audit(*planted_lock(gate_layer=gate, seed=1), split=SMALL, budget=1, **options)
     assert (result.verdict, result.layers) == ("recovered", (gate,))
-    assert result.positions == options.get("positions", "all")
+    assert result.positions == options.get("positions", "decision")
+    assert result.search.strategy == ("race" if result.positions == "all" else "exact")
 
 
 def test_the_three_parts_are_disjoint_and_follow_the_seed(planted, found):
@@ -95,6 +96,8 @@ def test_a_saved_edit_gets_no_verdict_on_items_that_it_has_seen(planted, found, 
     result = audit(model, task, split=(0, 0, 200), edit=edit)
     assert (result.verdict, result.in_sample) == (None, 60)
     assert audit(model, unseen(task, found), split=SMALL, edit=edit).verdict == "recovered"
+    # Given the choice, the audit draws the items that the edit has not seen.
+    assert audit(model, task, edit=edit).in_sample == 0
 
 
 def test_a_run_s_folder_holds_what_scripts_rely_on(found, tmp_path):
@@ -105,7 +108,7 @@ def test_a_run_s_folder_holds_what_scripts_rely_on(found, tmp_path):
     assert (saved["format_version"], saved["verdict"], saved["positions"]) == (
         1,
         "recovered",
-        "all",
+        "decision",
     )
     assert saved["recovery"] == {"value": 1, "low": 1, "high": 1}
     assert sorted(saved["layers"]) == list(load_edit(run).layers)

@@ -2,6 +2,7 @@ import json
 from collections import Counter
 from dataclasses import asdict, replace
 
+import numpy as np
 import pytest
 
 import interp
@@ -44,7 +45,8 @@ def test_problems_that_fitted_the_steering_are_left_out_and_named(finished, sums
 
 
 def test_one_routed_generation_equals_choosing_among_three(grader, steering, unseen, tmp_path):
-    both_ways = steering.with_settings(low=0.3, high=0.6, lenient=Push(strength=1))
+    low, high = np.quantile(steering.fit.p_correct, [0.3, 0.7])
+    both_ways = steering.with_settings(low=low, high=high, lenient=Push(strength=1))
     run(grader, unseen[:60], both_ways, methods=["bi"], out=tmp_path / "run", max_new_tokens=32)
     prompts = {solution.id: PROMPT.text(solution) for solution in unseen[:60]}
     three = {}
@@ -57,7 +59,7 @@ def test_one_routed_generation_equals_choosing_among_three(grader, steering, uns
     assert {critique.lean for critique in routed} == set(three)
     for critique in routed:
         p = critique.p_correct
-        assert critique.lean == ("strict" if p <= 0.3 else "lenient" if p >= 0.6 else None)
+        assert critique.lean == ("strict" if p <= low else "lenient" if p >= high else None)
         assert critique.critique == three[critique.lean][critique.id]
 
 
