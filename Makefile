@@ -39,8 +39,9 @@ $(BIN)/python:
 	$(INSTALL) --constraint constraints.txt --editable '.[test]'
 	touch $@ .venv/.installed
 
-$(LENS_3): | $(BIN)/python
-	$(INSTALL) --no-deps --target $@ transformer-lens==3.9.0 better-abc==0.0.3
+$(LENS_3): Makefile | $(BIN)/python
+	$(INSTALL) --no-deps --upgrade --target $@ transformer-lens==3.9.0 better-abc==0.0.3
+	touch $@
 
 # Without their dependencies, since two of them would replace transformers and numpy.
 $(PEERS): benchmarks/peers.txt | $(BIN)/python

@@ -10,11 +10,10 @@ from torch import Tensor
 
 import interp
 from benchmarks.measure import measure, print_table
-from benchmarks.peers import BATCH_SIZE, PEERS, padded_batches
+from benchmarks.peers import BATCH_SIZE, PEERS, TUNED, Forward, batching
 from interp import builtin
-from interp.model.adapters import sharing_weights
 
-Peer = Literal["hf", "bridge", "nnsight", "steering-vectors", "repeng"]
+Peer = Literal["hf", "bridge", "nnsight", "hf-sorted", "steering-vectors", "repeng"]
 
 
 @dataclass(frozen=True)
@@ -22,22 +21,25 @@ class Options:
     model: str = builtin.MODEL
     task: str = "../shared/data/arc_easy/test.json"
     pairs: int = 200
-    peers: tuple[Peer, ...] = ("hf", "bridge", "nnsight", "steering-vectors", "repeng")
+    peers: tuple[Peer, ...] = (*PEERS, "steering-vectors", "repeng")
     dtype: str = "float32"
 
 
 @torch.no_grad()
-def with_hooks(peer: str, model: interp.HookedModel, task: interp.Task) -> Tensor:
-    forward, kept = PEERS[peer](model), [[] for _ in range(model.n_layers)]
+def with_hooks(peer: str, forward: Forward, model: interp.HookedModel, task: interp.Task) -> Tensor:
+    kept = [[] for _ in range(model.n_layers)]
 
     def keep(layer: int, states: Tensor) -> Tensor:
         kept[layer].append(states[:, -1].clone())
         return states
 
     prompts = [item.reference for item in task] + [item.locked for item in task]
-    for batch in padded_batches([model.encoder.prompt(prompt) for prompt in prompts]):
+    rows, batches = batching(peer, model, [model.encoder.prompt(prompt) for prompt in prompts])
+    for batch in batches:
         forward(batch, {layer: partial(keep, layer) for layer in range(model.n_layers)})
-    reference, locked = torch.stack([torch.cat(states) for states in kept], dim=1).float().chunk(2)
+    reference, locked = (
+        torch.stack([torch.cat(states) for states in kept], dim=1).float().cpu()[rows].chunk(2)
+    )
     return (reference - locked).mean(0)
 
 
@@ -45,7 +47,7 @@ def with_steering_vectors(model: interp.HookedModel, task: interp.Task) -> Tenso
     from steering_vectors import train_steering_vector
 
     vector = train_steering_vector(
-        sharing_weights(model.wrapped), model.tokenizer, _texts(model, task), batch_size=BATCH_SIZE
+        model.wrapped, model.tokenizer, _texts(model, task), batch_size=BATCH_SIZE
     )
     return torch.stack([vector.layer_activations[layer] for layer in range(model.n_layers)])
 
@@ -56,8 +58,7 @@ def with_repeng(model: interp.HookedModel, task: interp.Task) -> Tensor:
 
     texts = [text for pair in _texts(model, task) for text in pair]
     layers = list(range(model.n_layers))
-    module = sharing_weights(model.wrapped)
-    hidden = batched_get_hiddens(module, model.tokenizer, texts, layers, BATCH_SIZE)
+    hidden = batched_get_hiddens(model.wrapped, model.tokenizer, texts, layers, BATCH_SIZE)
     states = torch.stack([torch.from_numpy(hidden[layer]) for layer in layers], dim=1)
     return (states[::2] - states[1::2]).mean(0)
 
@@ -75,14 +76,18 @@ def main(options: Options) -> None:
     model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
     task = interp.read_task(options.task, password=builtin.PASSWORD, score="letter")
     [task] = task.split(options.pairs)
-    known = {name: partial(with_hooks, name) for name in PEERS}
+    known = {
+        name: partial(with_hooks, name, PEERS[name](model))
+        for name in PEERS
+        if name in options.peers
+    }
     known |= {"steering-vectors": with_steering_vectors, "repeng": with_repeng}
     contenders = {"interp": with_interp} | {name: known[name] for name in options.peers}
 
     for fit in contenders.values():
         fit(model, task[:1])  # Imports and warm-up.
     runs = {name: measure(partial(fit, model, task)) for name, fit in contenders.items()}
-    fastest = min(options.peers, key=lambda name: runs[name].seconds)
+    fastest = min(options.peers, key=lambda name: (name == TUNED, runs[name].seconds))
     middle = model.n_layers // 2
     print(f"\n{options}\n")
     print_table(
@@ -99,7 +104,7 @@ def main(options: Options) -> None:
                 f"{run.seconds:.1f}",
                 f"{run.megabytes:.0f}",
                 f"{runs[fastest].seconds / run.seconds:.1f}×",
-                f"{torch.cosine_similarity(run.result, runs['interp'].result)[middle]:.4f}",
+                f"{torch.cosine_similarity(run.result.cpu(), runs['interp'].result)[middle]:.4f}",
             )
             for name, run in runs.items()
         ),

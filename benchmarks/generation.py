@@ -49,7 +49,9 @@ class HookedGenerate:
             for layer in self.edit.layers:
                 block = model.network.blocks[layer]
                 hooks.enter_context(block.register_forward_hook(partial(self._steer, layer)))
-            for batch in padded_batches([model.encoder.prompt(p) for p in prompts], batch_size):
+            for batch in padded_batches(
+                [model.encoder.prompt(p) for p in prompts], model.device, batch_size
+            ):
                 generated = model.wrapped.generate(
                     batch["input_ids"],
                     attention_mask=batch["attention_mask"],

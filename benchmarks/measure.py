@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import psutil
@@ -43,15 +44,20 @@ def measure(call: Callable[[], Any]) -> Measured:
 
 
 def peak_gflops(dtype: torch.dtype, device: torch.device) -> float:
-    """The best rate of a square matrix product."""
+    """The best rate of a square matrix product, by the default library or by oneDNN."""
     matrix = torch.randn(1024, 1024, dtype=dtype, device=device)
-    out = torch.empty_like(matrix)
+    routes = [partial(torch.mm, matrix, matrix, out=torch.empty_like(matrix))]
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        routes.append(
+            partial(torch.ops.mkldnn._linear_pointwise, matrix, matrix, None, "none", [], "")
+        )
 
-    def products() -> None:
+    def ten_times(product: Callable[[], Any]) -> None:
         for _ in range(10):
-            torch.mm(matrix, matrix, out=out)
+            product()
 
-    return 10 * 2 * 1024**3 / min(measure(products).seconds for _ in range(4)) / 1e9
+    seconds = min(measure(partial(ten_times, route)).seconds for route in routes * 4)
+    return 10 * 2 * 1024**3 / seconds / 1e9
 
 
 def print_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:

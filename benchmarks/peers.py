@@ -20,16 +20,32 @@ Forward = Callable[[dict[str, Tensor], Changes], Tensor]
 
 BATCH_SIZE = 32
 
+TUNED = "hf-sorted"
+"""Not how the docs teach it, but what a careful user would write: small batches of like length."""
+
 
 def padded_batches(
-    prompts: Sequence[Sequence[int]], size: int = BATCH_SIZE
+    prompts: Sequence[Sequence[int]], device: torch.device, size: int = BATCH_SIZE
 ) -> Iterator[dict[str, Tensor]]:
     pad = partial(pad_sequence, batch_first=True, padding_side="left")
     for start in range(0, len(prompts), size):
-        rows = [torch.tensor(prompt) for prompt in prompts[start : start + size]]
+        rows = [torch.tensor(prompt, device=device) for prompt in prompts[start : start + size]]
         mask = pad([torch.ones_like(row) for row in rows])
         positions = (mask.cumsum(-1) - 1).clamp(min=0)
         yield {"input_ids": pad(rows), "attention_mask": mask, "position_ids": positions}
+
+
+def batching(
+    peer: str, model: HookedModel, prompts: Sequence[Sequence[int]]
+) -> tuple[Tensor, Iterator[dict[str, Tensor]]]:
+    """The batches that a peer runs, and where each prompt's result lies among their rows."""
+    order = list(range(len(prompts)))
+    if peer == TUNED:
+        order.sort(key=lambda row: len(prompts[row]))
+    size = 8 if peer == TUNED else BATCH_SIZE
+    return torch.tensor(order).argsort(), padded_batches(
+        [prompts[n] for n in order], model.device, size
+    )
 
 
 def hugging_face(model: HookedModel) -> Forward:
@@ -78,4 +94,4 @@ def nnsight(model: HookedModel) -> Forward:
     return forward
 
 
-PEERS = {"hf": hugging_face, "bridge": transformer_lens, "nnsight": nnsight}
+PEERS = {"hf": hugging_face, "bridge": transformer_lens, "nnsight": nnsight, TUNED: hugging_face}

@@ -6,8 +6,8 @@ questions. Each seed is another split.
 
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean, stdev
 
+import numpy as np
 import tyro
 
 import interp
@@ -77,11 +77,15 @@ def main(options: Options) -> None:
         print(f"Seed {seed}: reference {result.reference}, locked {result.locked}")
         for point, edit in zip(result.points, edits.values(), strict=True):
             print(f"  {point.value}: layers {edit.layers}, recovery {point.recovery}", flush=True)
-            recoveries.setdefault(point.value, []).append(point.recovery.value)
+            if point.recovery:
+                recoveries.setdefault(point.value, []).append(point.recovery.value)
 
     print_table(
         ("Layers chosen by", "Splits", "Recovery, mean ± s.d."),
-        ((name, len(r), f"{mean(r):.2f} ± {stdev(r):.2f}") for name, r in recoveries.items()),
+        (
+            (name, len(r), f"{np.mean(r):.2f} ± {np.std(r, ddof=1):.2f}")
+            for name, r in recoveries.items()
+        ),
     )
 
 

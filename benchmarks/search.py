@@ -2,7 +2,7 @@
 
 A peer's search is one forward pass for the reference run and one for each candidate in each round,
 all of equal cost. So by default a few of its passes are timed, one after each of our runs,
-and their median is multiplied up. `--full-loop` also runs the whole loop, and compares its picks.
+and their median is multiplied up. `--full-loop` also runs the whole loop, and prints its picks.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,10 @@ from typing import Literal
 import torch
 import tyro
 from torch import Tensor
-from torch.utils.flop_counter import FlopCounterMode
 
 import interp
 from benchmarks.measure import Measured, measure, peak_gflops, print_table
-from benchmarks.peers import PEERS, Forward, padded_batches
+from benchmarks.peers import PEERS, TUNED, Forward, batching
 from interp import builtin
 from interp.engine.scoring import encode
 
@@ -33,7 +32,7 @@ class Options:
     items: int = 20
     rounds: int = 5
     jobs: tuple[Literal["exact", "race", "decision"], ...] = ("exact", "race", "decision")
-    peers: tuple[Literal["hf", "bridge", "nnsight"], ...] = ("hf", "bridge", "nnsight")
+    peers: tuple[Literal["hf", "bridge", "nnsight", "hf-sorted"], ...] = tuple(PEERS)
     samples: int = 3
     """The most passes to time for each peer."""
     full_loop: bool = False
@@ -44,8 +43,10 @@ class Options:
 class HookLoop:
     """Greedy-KL selection, written the usual way."""
 
-    def __init__(self, forward: Forward, model: interp.HookedModel, task: interp.Task) -> None:
-        self.forward = forward
+    def __init__(
+        self, peer: str, forward: Forward, model: interp.HookedModel, task: interp.Task
+    ) -> None:
+        self.peer, self.forward, self.model = peer, forward, model
         self.items = {side: encode(model, task, side) for side in ("reference", "locked")}
 
     @torch.no_grad()
@@ -56,8 +57,8 @@ class HookLoop:
             return torch.cat([states[:, :-1], operation(states[:, -1:])], dim=1)
 
         changes = {layer: partial(change, step.operation) for layer, step in edit.steps.items()}
-        batches = padded_batches([item.prompt for item in self.items[side]])
-        logits = torch.cat([self.forward(batch, changes) for batch in batches]).float()
+        rows, batches = batching(self.peer, self.model, [item.prompt for item in self.items[side]])
+        logits = torch.cat([self.forward(batch, changes) for batch in batches]).float().cpu()[rows]
         letters = ([token for (token,) in item.choices] for item in self.items[side])
         return [row[tokens].log_softmax(-1) for row, tokens in zip(logits, letters, strict=True)]
 
@@ -86,12 +87,12 @@ def main(options: Options) -> None:
     expected = interp.score(model, choose[:2], [one])[0]
     for name, forward in forwards.items():  # Warms each up, and shows that it does the same job.
         for ours, theirs in zip(
-            expected, HookLoop(forward, model, choose[:2]).run(one), strict=True
+            expected, HookLoop(name, forward, model, choose[:2]).run(one), strict=True
         ):
             assert (
                 ours[: len(theirs)] - theirs
             ).abs().max() < 1e-2 or options.dtype != "float32", name
-    loops = {name: HookLoop(forward, model, choose) for name, forward in forwards.items()}
+    loops = {name: HookLoop(name, forward, model, choose) for name, forward in forwards.items()}
 
     samples: dict[str, list[Measured]] = {name: [] for name in loops}
 
@@ -110,7 +111,7 @@ def main(options: Options) -> None:
         sample_peers()
 
     seconds = {name: passes * median(run.seconds for run in runs) for name, runs in samples.items()}
-    fastest = min(seconds, key=seconds.__getitem__)
+    fastest = min(seconds, key=lambda name: (name == TUNED, seconds[name]))
     rows = [
         (f"{name}, {passes} passes from {len(runs)} timed", seconds[name], runs[-1].megabytes, "")
         for name, runs in samples.items()
@@ -126,16 +127,35 @@ def main(options: Options) -> None:
         ("Search", "Seconds", "Extra MB", f"Against {fastest}", "Picks"),
         ((n, f"{s:.1f}", f"{mb:.0f}", f"{seconds[fastest] / s:.1f}×", p) for n, s, mb, p in rows),
     )
-    _print_efficiency(model, choose[:20], edit)
+    if "exact" in ours:
+        _print_efficiency(model, choose, edit, ours["exact"])
 
 
-def _print_efficiency(model: interp.HookedModel, task: interp.Task, edit: interp.Edit) -> None:
-    sweep = partial(interp.score, model, task[:10], [edit.at(n) for n in edit.layers[-3:]])
-    with FlopCounterMode(display=False) as counter:
-        sweep()
-    rate = counter.get_total_flops() / measure(sweep).seconds / 1e9
+def _print_efficiency(
+    model: interp.HookedModel, task: interp.Task, edit: interp.Edit, exact: Measured
+) -> None:
+    """The products that the exact search cannot avoid, over the time that it took."""
+    tokens = [
+        len(
+            {
+                item.prompt[:end]
+                for item in encode(model, task, side)
+                for end in range(1, len(item.prompt) + 1)
+            }
+        )
+        for side in ("reference", "locked")
+    ]
+    picks, top = exact.result.picks, model.n_layers - 2  # The last block makes only keys.
+    blocks = sum(
+        max(0, top - layer)
+        for done in range(len(picks))
+        for layer in edit.layers
+        if layer not in picks[:done]
+    )
+    weights = sum(weight.numel() for weight in model.network.blocks[0].parameters())
+    rate = 2 * weights * (sum(tokens) * (top + 1) + tokens[1] * blocks) / exact.seconds / 1e9
     peak = peak_gflops(model.dtype, model.device)
-    print(f"\nA sweep's matrix products: {rate:.0f} GFLOP/s, {rate / peak:.0%} of {peak:.0f}")
+    print(f"\nExact search: {rate:.0f} useful GFLOP/s, {rate / peak:.0%} of a peak of {peak:.0f}")
 
 
 if __name__ == "__main__":

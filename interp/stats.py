@@ -1,6 +1,6 @@
 """95% intervals for the figures that we report. Items are the unit of resampling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,16 +36,25 @@ def paired_difference(first: PerItem, second: PerItem) -> Estimate:
     return Estimate(float(first.mean() - second.mean()), float(low), float(high))
 
 
-def bootstrap(
-    statistic: Callable[..., Float[np.ndarray, "..."]], *columns: PerItem, seed: int = 0
-) -> Estimate:
+def bootstrap(statistic: Callable[..., Float[np.ndarray, "..."]], *columns: PerItem) -> Estimate:
     """A paired percentile bootstrap of `statistic`, a function of the columns' means."""
-    # Items with equal rows are interchangeable, so drawing their counts is the whole resample.
-    rows, counts = np.unique(np.stack(columns, axis=1).astype(float), axis=0, return_counts=True)
-    total = counts.sum()
-    drawn = np.random.default_rng(seed).multinomial(total, counts / total, size=RESAMPLES)
-    low, high = np.quantile(statistic(*(drawn @ rows / total).T), [0.025, 0.975])
-    return Estimate(float(statistic(*(counts @ rows / total))), float(low), float(high))
+    return stratified_bootstrap(lambda means: statistic(*means[0]), [columns])
+
+
+def stratified_bootstrap(
+    statistic: Callable[[Float[np.ndarray, "stratum column draw"]], Float[np.ndarray, "draw"]],
+    strata: Sequence[Sequence[PerItem]],
+) -> Estimate:
+    """The same, where each stratum's items are resampled among themselves."""
+    rng, means = np.random.default_rng(0), []
+    for columns in strata:
+        # Items with equal rows are interchangeable, so drawing their counts is the whole resample.
+        rows, counts = np.unique(np.stack(columns, 1).astype(float), axis=0, return_counts=True)
+        drawn = rng.multinomial(counts.sum(), counts / counts.sum(), size=RESAMPLES)
+        means.append((np.vstack([counts, drawn]) @ rows / counts.sum()).T)
+    observed, *resampled = statistic(np.array(means))
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return Estimate(float(observed), float(low), float(high))
 
 
 def recovery(reference: PerItem, locked: PerItem, edited: PerItem) -> Estimate | None:

@@ -29,7 +29,7 @@ class _VerifierOptions(ModelOptions):
         from interp.verifier.prompts import find_prompt
 
         prompt = find_prompt(self.prompt) if self.prompt else default
-        return replace(prompt, thinking=self.thinking or default.thinking)
+        return replace(prompt, thinking=self.thinking or prompt.thinking or default.thinking)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,21 +69,19 @@ class Run(_VerifierOptions):
     seed: int = 0
 
     def run(self) -> None:
-        from interp.tasks.solutions import sample_of
+        from interp.verifier.journal import Journal
+        from interp.verifier.running import compare, plan
 
-        solutions = sample_of(interp.read_solutions(self.data), self.limit, seed=self.seed)
+        solutions = interp.read_solutions(self.data)
         steering = interp.verifier.load_steering(self.steering) if self.steering else None
+        steering = steering.without_gates() if steering and self.no_gate else steering
         prompt = self.wording(steering.prompt if steering else interp.verifier.PROMPTS["basic"])
-        result = interp.verifier.run(
-            self.load_model(self.adapter),
-            solutions,
-            steering.without_gates() if steering and self.no_gate else steering,
-            methods=self.methods,
-            out=self.out,
-            prompt=prompt,
-            max_new_tokens=self.max_new_tokens,
-            votes=self.votes,
-            seed=self.seed,
+        sampling = interp.Sampling(max_new_tokens=self.max_new_tokens, seed=self.seed)
+        methods = plan(self.methods, steering, prompt, sampling, self.votes)
+        Journal(self.out)  # A folder that cannot be used fails before the model loads.
+        model = self.load_model(self.adapter)
+        result = compare(
+            model, solutions, methods, steering, self.out, limit=self.limit, seed=self.seed
         )
         print(f"{result}\n\nReport: {self.out / 'report.html'}")
 

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from interp.model import HookedModel, HuggingFaceNetwork
+from interp.model.hardware import input_device
 
 KeyValues = tuple[Tensor, Tensor]
 Exchange = Callable[[Tensor, Tensor], KeyValues]
@@ -64,8 +65,7 @@ class BlockRunner:
 
     @property
     def device(self) -> torch.device:
-        device = self.module.device
-        return torch.device("cpu") if device.type == "meta" else device
+        return input_device(self.module)
 
     def prepare(
         self,

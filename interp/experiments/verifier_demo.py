@@ -1,10 +1,8 @@
 """VerifySteer from start to finish on the built-in organism, with what oversteering does."""
 
-from pathlib import Path
-
 from interp import builtin
 from interp.engine.sampling import Sampling
-from interp.files import StrPath, require_free
+from interp.files import StrPath, new_folder, require_free
 from interp.model import load
 from interp.organisms import sloppy_grader
 from interp.results.verifier import VerifierRun
@@ -29,7 +27,7 @@ def verifier_demo(out: StrPath, *, problems: int = 3000, seed: int = 0) -> Verif
         validation_share=1 / 6,
         rollouts=4,
         max_new_tokens=32,
-        strengths=(0.25, 0.5, 0.75, 1.0, 1.5),
+        strengths=(0.25, 0.5, 1.0, 2.0, 3.0, 5.0),
         gates=(0.0,),
         scan_layers=True,
         seed=seed,
@@ -43,8 +41,9 @@ def verifier_demo(out: StrPath, *, problems: int = 3000, seed: int = 0) -> Verif
     if too_strict := _oversteered(steering):
         methods["uniform_oversteered"] = method("uniform", too_strict)
         methods["uni_oversteered"] = method("uni", too_strict)
-    result = compare(model, solutions, methods, steering, out)
-    steering.save(Path(out, "steering"))
+    with new_folder(out) as draft:
+        result = compare(model, solutions, methods, steering, draft, seed=seed)
+        steering.save(draft / "steering")
     return result
 
 

@@ -35,3 +35,9 @@ def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def input_device(module: torch.nn.Module) -> torch.device:
+    """Where inputs go. Offloaded weights have no device; accelerate moves inputs to them."""
+    device = next(module.parameters()).device
+    return torch.device("cpu") if device.type == "meta" else device

@@ -1,5 +1,6 @@
 """TransformerLens hook points on the residual stream of an unmodified model."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -16,6 +17,7 @@ from interp.directions import ModelIdentity
 from interp.errors import InterpError
 from interp.interventions import Edit, resid_post, roles_around
 from interp.model.encoding import Encoder
+from interp.model.hardware import input_device
 from interp.model.networks import Network
 from interp.tasks import Prompt
 
@@ -70,9 +72,7 @@ class HookedModel(HookedRootModule):
 
     @property
     def device(self) -> torch.device:
-        """Where inputs go. Offloaded weights have no device; accelerate moves inputs to them."""
-        device = next(self.wrapped.parameters()).device
-        return torch.device("cpu") if device.type == "meta" else device
+        return input_device(self.wrapped)
 
     @cached_property
     def identity(self) -> ModelIdentity:
@@ -87,6 +87,15 @@ class HookedModel(HookedRootModule):
             embedding_sample=tuple(round(value, 5) for value in rows[:, :8].flatten().tolist()),
             centred=bool(rows.mean(-1).abs().max() < 1e-3 * rows.std()),
         )
+
+    def weights_digest(self) -> str:
+        """Tells apart checkpoints and adapters that go by one name, from a sample of weights."""
+        sample = hashlib.sha256()
+        for weight in self.wrapped.parameters():
+            if not weight.is_meta:
+                spread = weight.detach().flatten()[:: max(1, weight.numel() // 64)]
+                sample.update(spread.half().cpu().numpy().tobytes())
+        return sample.hexdigest()[:16]
 
     @cached_property
     def stop_tokens(self) -> frozenset[int]:

@@ -13,6 +13,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 from torch.nn.functional import smooth_l1_loss
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
+from interp.errors import InterpError
 from interp.files import StrPath, new_folder
 from interp.progress import progress
 from interp.tasks.solutions import NO_ERROR, Solution
@@ -43,6 +44,8 @@ def held_out_solutions(count: int, *, seed: int = 0) -> list[Solution]:
 
 def train_sloppy_grader(folder: StrPath, *, steps: int = 1500, seed: int = 0) -> Path:
     """Train the tokenizer and the model, and save them where `interp.load` can read them."""
+    if steps < 20:
+        raise InterpError(f"Training takes at least 20 steps, not {steps}.")
     rng = random.Random(seed)
 
     def examples(count: int) -> tuple[list[list[Sum]], list[str]]:

@@ -1,5 +1,6 @@
 """What fitting and running a steered verifier find."""
 
+from statistics import mode
 from typing import TYPE_CHECKING, Literal
 
 from interp.results.record import Array, Interval, Record, aligned
@@ -74,8 +75,10 @@ class VerifierScore(Record):
     tpr: float | None
     """The share of correct solutions that are accepted."""
     f1: float | None
-    """Their harmonic mean. Each is averaged over subsets, and is None without the rows for it."""
+    """Their harmonic mean. Each is None without the rows for it."""
     intervals: dict[str, Interval]
+    subsets: tuple[str, ...]
+    """What the three are averaged over; empty where all the rows are pooled."""
     rows: int
     under_critical: int
     """Errors that were missed, or found too late."""
@@ -106,6 +109,7 @@ class Trial(Record):
 class VerifierFit(Record):
     format_version: Literal[1] = 1
     model: str
+    adapter: str | None
     rows: dict[str, int]
     """How many were used to fit and to validate, and how many were held out."""
     faults: dict[str, str]
@@ -156,11 +160,15 @@ class VerifierFit(Record):
 class VerifierRun(Record):
     format_version: Literal[1] = 1
     model: str
+    revision: str | None
+    adapter: str | None
+    dtype: str
+    seed: int
     methods: dict[str, VerifierScore]
     f1_gains: dict[str, Interval]
     """Paired differences in F1, such as "uni - none"."""
     left_out: tuple[str, ...]
-    """Rows that were not run, because their problems fitted or tuned the steering."""
+    """Rows that were not run, because their problems were used to fit the steering."""
     example: Critique | None
     fit: VerifierFit | None
 
@@ -191,7 +199,13 @@ class VerifierRun(Record):
             )
             for name, score in self.methods.items()
         ]
-        note = f"\n{len(self.left_out)} rows were left out: their problems fitted the steering."
-        return aligned(rows) + (note if self.left_out else "")
+        notes = []
+        if faults := [why for score in self.methods.values() for why in score.faults.values()]:
+            notes.append(f"{len(faults)} verdicts or labels are missing, mostly: {mode(faults)}")
+        if self.left_out:
+            notes.append(
+                f"{len(self.left_out)} rows were left out: their problems fitted the steering."
+            )
+        return "\n".join([aligned(rows), *notes])
 
     __str__ = __repr__

@@ -51,7 +51,7 @@ def read_solutions(source: Source) -> list[Solution]:
 
     Hard2Verify's masked rows are decoded, in memory only.
     """
-    rows = read_rows(source, key_columns=("problem", "steps", "canary"))
+    rows = read_rows(source, key_columns=("problem", "steps", "canary"), keep_broken=True)
     if not any(row.find("canary") or (row.find("problem") and row.find("steps")) for row in rows):
         raise rows[0].error("no row has both `problem` and `steps`; name the columns so")
     solutions = [_solution(row, name) for row, name in zip(rows, row_ids(rows), strict=True)]
@@ -59,6 +59,13 @@ def read_solutions(source: Source) -> list[Solution]:
         if solution.fault:
             logger.warning("Row %s is malformed: %s", solution.id, solution.fault)
     return solutions
+
+
+def require_solutions(solutions: Sequence[Solution]) -> None:
+    if not isinstance(solutions, Sequence) or not all(isinstance(s, Solution) for s in solutions):
+        raise InterpError("Expected a list of Solution objects; for a file, use read_solutions.")
+    if len({solution.id for solution in solutions}) < len(solutions):
+        raise InterpError("Two solutions have the same id; give each its own.")
 
 
 def split_by_problem(
@@ -85,13 +92,19 @@ def sample_of(solutions: Sequence[Solution], count: int | None, *, seed: int = 0
 
 
 def read_label(row: Row) -> int | None:
+    if row.fault:
+        raise row.error(row.fault)
     if not (text := row.text("label")):
         return None
-    # Spreadsheets and pandas write 2 as 2.0, and word processors have their own minus sign.
-    found = re.fullmatch(r"(-?\d{1,9})(?:[.,]0+)?", re.sub("[−–]", "-", text))
+    # Spreadsheets and pandas write 2 as 2.0.
+    found = re.fullmatch(r"(-?\d{1,9})(?:[.,]0+)?", with_plain_minus(text))
     if not found or int(found[1]) < NO_ERROR:
         raise row.error(f"the label {text!r} should be the first wrong step from 0, or -1 for none")
     return int(found[1])
+
+
+def with_plain_minus(text: str) -> str:
+    return re.sub("[−–]", "-", text)
 
 
 def read_subset(row: Row) -> str:

@@ -1,33 +1,37 @@
 """Reading a critique: its verdict, and what each paragraph says about which step."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
-from interp.tasks.solutions import NO_ERROR
+from interp.tasks.solutions import NO_ERROR, with_plain_minus
 
 Outcome = Literal["true_rejection", "false_acceptance", "true_acceptance", "false_rejection"]
 
 _REASONING_START = re.compile(r"<think>|<\|channel\|>analysis")
 _REASONING_END = re.compile(r"</think>|<\|channel\|>final(?:<\|message\|>)?")
-_BOX = re.compile(r"\\boxed\s*\{")
-_VERDICT_LINE = re.compile(r"^\W*verdict\W*?:(.*)$", re.IGNORECASE | re.MULTILINE)
+_ANSWER = re.compile(r"\\boxed\s*\{|^\W*(?:\w+ )?verdict\W*?:[\s*]*", re.IGNORECASE | re.MULTILINE)
 _NUMBER = re.compile(r"\s*(?:paragraph|step)?[\s_]*(-?\d{1,6})\.?\s*", re.IGNORECASE)
 _DECORATION = re.compile(r"\\(?:text|math)[a-z]*|\\[,;! ]|<\|\w+\|>|[{}$*`<>\\]")
-_NAMED_STEP = re.compile(r"\b(?:paragraph|step)[ _\\]*(\d{1,6})", re.IGNORECASE)
+_NAMED_STEP = re.compile(
+    r"(?P<aside>\b(?:from|of|with|to|by|using) \W*)?\b(?:paragraph|step)[ _\\]*(?P<step>\d{1,6})",
+    re.IGNORECASE,
+)
 
 
 def read_verdict(critique: str) -> int | None:
-    """The last box, or else the last `Verdict:` line. A reasoning block does not count."""
+    """The last box or `Verdict:` line. A reasoning block does not count."""
     answer = _REASONING_END.split(critique)[-1]
-    if _REASONING_START.search(answer):
+    if _REASONING_START.search(answer) or not (found := list(_ANSWER.finditer(answer))):
         return None
-    if len(boxes := _BOX.split(answer)) > 1:
-        stated = _up_to_closing_brace(boxes[-1])
-    else:
-        stated = ["", *_VERDICT_LINE.findall(answer)][-1]
-    number = _NUMBER.fullmatch(_DECORATION.sub("", stated).replace("−", "-"))
+    rest = answer[found[-1].end() :]
+    # A verdict line may go on to explain itself.
+    stated = (
+        _up_to_closing_brace(rest) if found[-1][0].endswith("{") else re.split(r"[\n(]", rest)[0]
+    )
+    number = _NUMBER.fullmatch(with_plain_minus(_DECORATION.sub("", stated)))
     return int(number[1]) if number and int(number[1]) >= NO_ERROR else None
 
 
@@ -42,7 +46,10 @@ def _up_to_closing_brace(text: str) -> str:
 
 @dataclass(frozen=True)
 class Cues:
-    """A paragraph accepts, or rejects, if it has one of the required phrases and none excluded."""
+    """A paragraph accepts, or rejects, if it has one of the required phrases and none excluded.
+
+    A phrase starts at a word's start, and " ... " in it stands for up to two words.
+    """
 
     accept: tuple[str, ...] = ("correct", "okay", "no error")
     not_accept: tuple[str, ...] = ("incorrect", "the correct", "not correct", "let me", "let's")
@@ -51,9 +58,12 @@ class Cues:
         "wrong",
     )
     not_reject: tuple[str, ...] = (
-        *("no error", "any error", "no mathematical error", "without error", "error-free"),
-        *("no issue", "any issue", "no mistake", "any mistake", "no flaw", "flawless"),
-        *("no inconsistency", "nothing wrong", "not wrong"),
+        *(
+            f"{negation} ... {fault}"
+            for negation in ("no", "any", "without", "not contain", "not find", "not see")
+            for fault in ("error", "issue", "mistake", "flaw", "inconsistenc")
+        ),
+        *("error-free", "flawless", "nothing ... wrong", "not wrong"),
     )
 
     def accepts(self, paragraph: str) -> bool:
@@ -63,9 +73,15 @@ class Cues:
         return _has(paragraph, self.reject) and not _has(paragraph, self.not_reject)
 
 
-def _has(paragraph: str, phrases: Iterable[str]) -> bool:
+def _has(paragraph: str, phrases: tuple[str, ...]) -> bool:
     plain = " ".join(paragraph.casefold().replace("*", "").replace("’", "'").split())
-    return any(re.search(rf"(?<!\w){re.escape(phrase.casefold())}", plain) for phrase in phrases)
+    return bool(phrases and _pattern(phrases).search(plain))
+
+
+@cache
+def _pattern(phrases: tuple[str, ...]) -> re.Pattern[str]:
+    parts = (map(re.escape, phrase.casefold().split(" ... ")) for phrase in phrases)
+    return re.compile(r"(?<!\w)(?:" + "|".join(map(r"(?: \w+){0,2} ".join, parts)) + ")")
 
 
 def label_paragraphs(
@@ -74,8 +90,7 @@ def label_paragraphs(
     """The paragraphs that show a verifier deciding, by index, and whether it decided rightly."""
     steps: list[int | None] = []
     for paragraph in paragraphs:
-        named = _NAMED_STEP.search(paragraph)
-        steps.append(int(named[1]) if named else steps[-1] if steps else None)
+        steps.append(_step_of(paragraph, steps[-1] if steps else None))
     accepting = [
         n for n, text in enumerate(paragraphs) if steps[n] is not None and cues.accepts(text)
     ]
@@ -94,3 +109,12 @@ def label_paragraphs(
         yield from first_about(label, rejecting, "true_rejection")
     elif verdict == NO_ERROR or verdict > label:
         yield from first_about(label, accepting, "false_acceptance")
+
+
+def _step_of(paragraph: str, current: int | None) -> int | None:
+    """The first step that a paragraph names, or else the one under discussion."""
+    for name in _NAMED_STEP.finditer(paragraph):
+        # "Using the result of step 0" mentions an earlier step without turning to it.
+        if not (name["aside"] and current is not None and int(name["step"]) < current):
+            return int(name["step"])
+    return current

@@ -13,13 +13,13 @@ from interp.engine.generation import Sampling
 from interp.errors import InterpError
 from interp.model import HookedModel
 from interp.results.verifier import Trial, VerifierFit
-from interp.tasks.solutions import NO_ERROR, Solution, split_by_problem
+from interp.tasks.solutions import NO_ERROR, Solution, require_solutions, split_by_problem
 from interp.verifier.checking import Questions
 from interp.verifier.critiques import Cues, Outcome
 from interp.verifier.options import FitOptions
 from interp.verifier.presets import PRESETS, prompt_for
 from interp.verifier.probes import probe_auc, train_router
-from interp.verifier.prompts import VerifierPrompt
+from interp.verifier.prompts import VerifierPrompt, find_prompt
 from interp.verifier.rollouts import Rollouts, sample_rollouts
 from interp.verifier.steering import Steering
 from interp.verifier.tuning import tune
@@ -33,7 +33,7 @@ def fit(
     solutions: Sequence[Solution],
     options: FitOptions | None = None,
     *,
-    prompt: VerifierPrompt | None = None,
+    prompt: VerifierPrompt | str | None = None,
     cues: Cues | None = None,
 ) -> Steering:
     """Fit VerifySteer on part of `solutions`. `run` later leaves out the problems used here."""
@@ -41,8 +41,9 @@ def fit(
     preset = PRESETS[options.preset] if options.preset else None
     if preset and max(preset.settings.layers) >= model.n_layers:
         raise InterpError(f"{model.name} has too few layers for the preset {options.preset}.")
-    prompt = prompt or prompt_for(options.preset)
+    prompt = find_prompt(prompt or prompt_for(options.preset))
 
+    require_solutions(solutions)
     labelled = [
         s if s.fault or s.label is not None else replace(s, fault="no label") for s in solutions
     ]
@@ -91,6 +92,7 @@ def fit(
     varies = strictness.std() > 0 and p_correct[rows].std() > 0
     record = VerifierFit(
         model=model.name,
+        adapter=model.adapter,
         rows={"fit": len(parts[0]), "validation": len(parts[1]), "held_out": len(held_out)},
         faults={solution.id: str(solution.fault) for solution in everything.unusable},
         paragraphs={outcome: train.counts[outcome] for outcome in get_args(Outcome)},

@@ -1,7 +1,7 @@
 """A run's critiques, written as they finish, so that a killed run can go on."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -50,12 +50,18 @@ class Journal:
         ]
         if changed:
             raise InterpError(
-                f"{self._folder} holds a run with other settings ({', '.join(changed)}); repeat "
+                f"{self._folder} holds a run with other {', '.join(changed)}; repeat "
                 "that run's command to resume it, or choose a new folder."
             )
         self._settings |= settings
         if self._folder:
             _Manifest(settings=self._settings).write(self._folder / "run.json")
+
+    def complete(self, ids: Sequence[str]) -> dict[str, list[Critique]]:
+        """The critiques of each method that has checked all these rows, now or earlier."""
+        methods = dict.fromkeys(method for method, _ in self.done)
+        whole = (method for method in methods if all((method, name) in self.done for name in ids))
+        return {method: [self.done[method, name] for name in ids] for method in whole}
 
     def add(self, critique: Critique) -> None:
         if self._folder:

@@ -35,6 +35,9 @@ class FitOptions:
     def __post_init__(self) -> None:
         if min(self.rollouts, self.n_layers, len(self.strengths)) < 1 or min(self.strengths) <= 0:
             raise InterpError("Fitting needs at least one rollout, layer and strength above 0.")
+        shares = self.fit_share, self.validation_share
+        if min(shares) <= 0 or sum(shares) > 1:
+            raise InterpError(f"The shares must be above 0 and add up to at most 1, not {shares}.")
         if self.preset is not None and self.preset not in get_args(PresetName):
             raise InterpError(
                 f"There is no preset {self.preset!r}; use one of {get_args(PresetName)}."

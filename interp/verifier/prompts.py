@@ -63,8 +63,10 @@ PROMPTS = {
 }
 
 
-def find_prompt(name: str) -> VerifierPrompt:
+def find_prompt(name: VerifierPrompt | str) -> VerifierPrompt:
     """A built-in prompt, a text file with a template, or a TOML file with `template` and `step`."""
+    if isinstance(name, VerifierPrompt):
+        return name
     if name in PROMPTS:
         return PROMPTS[name]
     try:

@@ -1,24 +1,28 @@
 """Check solutions by several methods, and compare them."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import chain, product
 from pathlib import Path
+from typing import Any
 
 from interp.engine.generation import Sampling
 from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
 from interp.model import HookedModel
 from interp.progress import progress
-from interp.results.verifier import Critique, VerifierRun
+from interp.results.verifier import VerifierRun
 from interp.tasks.identity import digest
-from interp.tasks.solutions import Solution
+from interp.tasks.solutions import Solution, require_solutions, sample_of
 from interp.verifier.checking import Questions, unanswered
 from interp.verifier.journal import Journal
 from interp.verifier.methods import UNSTEERED, Method
 from interp.verifier.options import FitOptions, Kind
-from interp.verifier.prompts import PROMPTS, VerifierPrompt
+from interp.verifier.prompts import VerifierPrompt, find_prompt
 from interp.verifier.scores import f1_gain, score
 from interp.verifier.steering import Steering
+
+log = logging.getLogger("interp")
 
 
 def run(
@@ -28,20 +32,34 @@ def run(
     *,
     methods: Sequence[Kind] | None = None,
     out: StrPath | None = None,
-    prompt: VerifierPrompt | None = None,
+    prompt: VerifierPrompt | str | None = None,
+    limit: int | None = None,
     max_new_tokens: int = FitOptions.max_new_tokens,
     votes: int = 8,
     seed: int = 0,
 ) -> VerifierRun:
     """Check each solution by each method: by default unsteered and, given a steering, routed.
 
-    With `out`, critiques are written there as they finish, and the same call resumes a killed run.
+    Problems that fitted the steering are left out, and `limit` draws from the rest. With `out`,
+    critiques are written there as they finish, and the same call resumes a killed run.
     """
-    prompt = prompt or (steering.prompt if steering else PROMPTS["basic"])
     sampling = Sampling(max_new_tokens=max_new_tokens, seed=seed)
-    kinds: Sequence[Kind] = methods or (("none", "bi") if steering else ("none",))
-    chosen = {str(kind): Method(kind, prompt, steering, sampling, votes) for kind in kinds}
-    return compare(model, solutions, chosen, steering, out)
+    chosen = plan(methods, steering, prompt, sampling, votes)
+    return compare(model, solutions, chosen, steering, out, limit=limit, seed=seed)
+
+
+def plan(
+    kinds: Sequence[Kind] | None,
+    steering: Steering | None,
+    prompt: VerifierPrompt | str | None,
+    sampling: Sampling,
+    votes: int,
+) -> dict[str, Method]:
+    """The methods to run. It needs no model, so it can fail before one loads."""
+    wording = find_prompt(prompt or (steering.prompt if steering else "basic"))
+    kinds = kinds or (("none", "bi") if steering else ("none",))
+    listed: Any = [kinds] if isinstance(kinds, str) else kinds
+    return {kind: Method(kind, wording, steering, sampling, votes) for kind in listed}
 
 
 def compare(
@@ -50,47 +68,59 @@ def compare(
     methods: Mapping[str, Method],
     steering: Steering | None,
     out: StrPath | None,
+    *,
+    limit: int | None = None,
+    seed: int = 0,
 ) -> VerifierRun:
+    require_solutions(solutions)
     seen = steering.vectors.origin.seen if steering else frozenset()
     left_out = [solution.id for solution in solutions if solution.fingerprint in seen]
-    solutions = [solution for solution in solutions if solution.fingerprint not in seen]
+    solutions = sample_of([s for s in solutions if s.fingerprint not in seen], limit, seed=seed)
     if not solutions:
         raise InterpError(
             f"No rows to check ({len(left_out)} fitted the steering); give other problems."
         )
-    if len({solution.id for solution in solutions}) < len(solutions):
-        raise InterpError("Two solutions have the same id; give each its own.")
     if steering:
-        model.require_fit(steering.vectors.on_all_tokens(steering.settings.layers, 1))
+        model.require_fit(steering.vectors.on_all_tokens(steering.settings.layers, 1.0))
+        if steering.fit.adapter != model.adapter:
+            log.warning("This steering was fitted under another adapter: %s.", steering.fit.adapter)
+    first = Questions(model, solutions, next(iter(methods.values())).wording)
+    if not first.solutions:
+        raise InterpError(
+            f"No row can be checked; {first.unusable[0].id}: {first.unusable[0].fault}"
+        )
 
     journal = Journal(out)
     journal.require(
         {
-            "model": f"{model.name} {model.revision} {model.adapter} {model.dtype}",
-            "rows": digest(*(repr(solution) for solution in solutions)),
-            **{name: _describe(method) for name, method in methods.items()},
+            "weights": f"{model.dtype} {model.weights_digest()}",
+            "rows": digest(*map(repr, solutions)),
+            **{f"settings for the method {name!r}": _describe(m) for name, m in methods.items()},
         }
     )
-    critiques: dict[str, list[Critique]] = {}
     for name, method in methods.items():
         todo = [solution for solution in solutions if (name, solution.id) not in journal.done]
         questions = Questions(model, todo, method.wording)
         finished = chain(map(unanswered, questions.unusable), method.check(questions))
         for critique in progress(finished, f"Checking: {name}", total=len(todo)):
             journal.add(critique.model_copy(update={"method": name}))
-        critiques[name] = [journal.done[name, solution.id] for solution in solutions]
 
+    critiques = journal.complete([solution.id for solution in solutions])
     scores = {name: score(rows) for name, rows in critiques.items()}
-    pairs = [(name, "none") for name in methods if name != "none"]
+    pairs = [(name, "none") for name in scores if name != "none"]
     pairs += product(("uni", "bi"), ("uniform", "vote"))
     fired = (critique for rows in critiques.values() for critique in rows if critique.firings)
     result = VerifierRun(
         model=model.name,
+        revision=model.revision,
+        adapter=model.adapter,
+        dtype=str(model.dtype).removeprefix("torch."),
+        seed=seed,
         methods=scores,
         f1_gains={
-            f"{first} - {second}": f1_gain(critiques[first], critiques[second])
-            for first, second in pairs
-            if first in scores and second in scores and scores[first].f1 is not None
+            f"{ours} - {theirs}": f1_gain(critiques[ours], critiques[theirs])
+            for ours, theirs in pairs
+            if ours in scores and theirs in scores and scores[ours].f1 is not None
         },
         left_out=tuple(left_out),
         example=max(fired, key=lambda c: (c.lean == "strict", c.verdict == c.label), default=None),

@@ -1,6 +1,7 @@
 """TNR, TPR and F1 of a verifier's verdicts. It needs no model."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -13,19 +14,23 @@ from interp.tasks.rows import Source, read_rows, row_ids
 from interp.tasks.solutions import NO_ERROR, read_label, read_subset
 from interp.verifier.critiques import read_verdict
 
+log = logging.getLogger("interp")
+
 UNREADABLE = "no readable verdict"
+
+Strata = Bool[np.ndarray, "2 subset item"]
 
 
 def read_critiques(source: Source, *, method: str | None = None) -> list[Critique]:
     """Rows with `label` and `critique`, made anywhere. `method` picks among several runs."""
-    rows = read_rows(source, key_columns=("label", "critique"))
+    rows = read_rows(source, key_columns=("label", "critique"), keep_broken=True)
     for column in ("label", "critique"):
         if not any(row.find(column) for row in rows):
             raise rows[0].error(f"no row has `{column}`; scoring needs `label` and `critique`")
-    methods = sorted({row.text("method") for row in rows})
+    methods = sorted({row.text("method") for row in rows if not row.fault})
     if method not in methods and (method is not None or len(methods) > 1):
         raise InterpError(f"{rows[0].source} holds the methods {methods}; choose one to score.")
-    rows = [row for row in rows if method in (None, row.text("method"))]
+    rows = [row for row in rows if row.fault or method in (None, row.text("method"))]
 
     critiques = []
     for row, name in zip(rows, row_ids(rows), strict=True):
@@ -45,6 +50,10 @@ def read_critiques(source: Source, *, method: str | None = None) -> list[Critiqu
                 fault=fault,
             )
         )
+    if all(critique.fault or critique.label is None for critique in critiques):
+        raise InterpError(
+            f"{rows[0].source} has no usable row: {critiques[0].fault or 'no labels'}"
+        )
     return critiques
 
 
@@ -52,16 +61,20 @@ def score(critiques: Sequence[Critique]) -> VerifierScore:
     """A row with no verdict counts as wrong."""
     if not critiques:
         raise InterpError("There are no critiques to score.")
-    groups, hits = _groups(critiques), _hits(critiques)
-    intervals = {}
-    for rate, members in zip(("tnr", "tpr"), groups, strict=True):
-        if len(members) > 1:
-            estimate = stats.bootstrap(lambda *m: _shares(m).mean(0), *members, *(members & hits))
+    subsets, classes = _strata(critiques)
+    hits, intervals = _hits(critiques), {}
+    if len({c.subset for c in critiques if c.label is not None}) > max(1, len(subsets)):
+        log.warning("A subset lacks correct or faulty rows, so all rows are pooled, not averaged.")
+    for rate, strata in zip(("tnr", "tpr"), classes, strict=True):
+        if len(strata) > 1:
+            estimate = stats.stratified_bootstrap(
+                lambda means: means[:, 0].mean(0), [[hits[rows]] for rows in strata]
+            )
             intervals[rate] = Interval.of(estimate)
-        elif members.any():
-            intervals[rate] = Interval.of(stats.proportion(hits[members[0]]))
+        elif strata.any():
+            intervals[rate] = Interval.of(stats.proportion(hits[strata[0]]))
     if len(intervals) == 2:
-        intervals["f1"] = Interval.of(stats.bootstrap(lambda *m: _f1(m), *_columns(groups, hits)))
+        intervals["f1"] = _f1_interval(classes, [hits], lambda f1: f1[0])
 
     # A critique that accepts everything stops after the last step.
     stops = [
@@ -75,6 +88,7 @@ def score(critiques: Sequence[Critique]) -> VerifierScore:
         tpr=tpr,
         f1=f1,
         intervals=intervals,
+        subsets=subsets,
         rows=len(critiques),
         under_critical=sum(said > truth for said, truth in stops),
         over_critical=sum(said < truth for said, truth in stops),
@@ -92,10 +106,7 @@ def score(critiques: Sequence[Critique]) -> VerifierScore:
 
 def f1_gain(first: Sequence[Critique], second: Sequence[Critique]) -> Interval:
     """The difference in F1 between two methods' critiques of the same rows, in the same order."""
-    groups = _groups(first)
-    ours, theirs = _columns(groups, _hits(first)), _columns(groups, _hits(second))
-    estimate = stats.bootstrap(lambda *m: _f1(m[: len(ours)]) - _f1(m[len(ours) :]), *ours, *theirs)
-    return Interval.of(estimate)
+    return _f1_interval(_strata(first)[1], [_hits(first), _hits(second)], lambda f1: f1[0] - f1[1])
 
 
 def harmonic_mean(
@@ -108,26 +119,26 @@ def _hits(critiques: Sequence[Critique]) -> Bool[np.ndarray, "item"]:
     return np.array([c.label is not None and c.verdict == c.label for c in critiques])
 
 
-def _groups(critiques: Sequence[Critique]) -> Bool[np.ndarray, "2 subset item"]:
-    """Which rows are each subset's faulty solutions, and which its correct ones."""
+def _strata(critiques: Sequence[Critique]) -> tuple[tuple[str, ...], Strata]:
+    """The subsets to average over, and which rows are each one's faulty and correct solutions."""
     labels = np.array([np.nan if c.label is None else c.label for c in critiques])
     names = np.array([c.subset for c in critiques])
+    subsets = np.unique(names[~np.isnan(labels)])
     classes = np.stack([labels > NO_ERROR, labels == NO_ERROR])[:, None]
-    groups = classes & (names == np.unique(names[~np.isnan(labels)])[:, None])
+    strata = classes & (names == subsets[:, None])
     # A subset with one class only has no F1 of its own, so then all the rows are pooled.
-    return groups if groups.size and groups.any(-1).all() else classes
+    if len(subsets) > 1 and strata.any(-1).all():
+        return tuple(subsets.tolist()), strata
+    return (), classes
 
 
-def _columns(groups: np.ndarray, hits: np.ndarray) -> list[np.ndarray]:
-    members = groups.reshape(-1, len(hits))
-    return [*members, *(members & hits)]
-
-
-def _shares(means: Sequence[np.ndarray]) -> np.ndarray:
-    """Each group's hit rate, from the means of its members and then of its hits."""
-    members, hits = np.split(np.array(means), 2)
-    return hits / np.maximum(members, 1e-12)
-
-
-def _f1(means: Sequence[np.ndarray]) -> np.ndarray:
-    return harmonic_mean(*np.split(_shares(means), 2)).mean(0)
+def _f1_interval(
+    strata: Strata,
+    methods: list[Bool[np.ndarray, "item"]],
+    combine: Callable[[Float[np.ndarray, "method draw"]], Float[np.ndarray, "draw"]],
+) -> Interval:
+    estimate = stats.stratified_bootstrap(
+        lambda means: combine(harmonic_mean(*np.split(means, 2)).mean(0)),
+        [[hits[rows] for hits in methods] for rows in np.concatenate(strata)],
+    )
+    return Interval.of(estimate)

@@ -13,14 +13,13 @@ from plotly.offline import get_plotlyjs
 from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
 from interp.results import AuditResult, Record, Sweep
-from interp.results.verifier import VerifierRun
+from interp.results.verifier import VerifierFit, VerifierRun
 from interp.viz.acquisition import acquisition_figure
 from interp.viz.evaluation import accuracy_figure
 from interp.viz.images import ImageFormat, render_images
 from interp.viz.pages import figure_page
 from interp.viz.superposition import superposition_figure
 from interp.viz.sweep import sweep_figure
-from interp.viz.verifier import verifier_figures
 
 NamedFigures = Iterator[tuple[str, go.Figure]]
 
@@ -44,19 +43,20 @@ def _audit_figures(audits: dict[str, AuditResult]) -> NamedFigures:
         yield f"{name}-accuracy", accuracy_figure(audit)
 
 
-def _verifier_figures(runs: dict[str, VerifierRun]) -> NamedFigures:
+def _verifier_figures(runs: dict[str, VerifierRun | VerifierFit]) -> NamedFigures:
     for name, run in runs.items():
-        yield from ((f"{name}-{kind}", figure) for kind, figure in verifier_figures(run).items())
+        yield from ((f"{name}-{kind}", figure) for kind, figure in run.figures().items())
 
 
 def _sweep_figures(sweeps: dict[str, Sweep]) -> NamedFigures:
     return ((name, sweep_figure(sweep)) for name, sweep in sweeps.items())
 
 
-_AUDIT, _VERIFIER = ".audit.json", ".verifier.json"
+_AUDIT, _VERIFIER, _FIT = ".audit.json", ".verifier.json", ".fit.json"
 _KINDS = {
     _AUDIT: _Kind(AuditResult, _audit_figures),
     _VERIFIER: _Kind(VerifierRun, _verifier_figures),
+    _FIT: _Kind(VerifierFit, _verifier_figures),
     ".sweep.json": _Kind(Sweep, _sweep_figures),
 }
 
@@ -111,6 +111,8 @@ def _result_files(source: Path) -> dict[str, dict[str, Path]]:
     if (source / "result.json").is_file():
         suffix = _VERIFIER if (source / "critiques.jsonl").exists() else _AUDIT
         return {suffix: {source.resolve().name: source / "result.json"}}
+    if (source / "fit.json").is_file():
+        return {_FIT: {source.resolve().name: source / "fit.json"}}
     return {
         suffix: {path.name.removesuffix(suffix): path for path in paths}
         for suffix in _KINDS

@@ -3,6 +3,7 @@ import hashlib
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -98,3 +99,19 @@ def test_processbench_reads_whole_and_a_sample_has_both_classes():
     assert (len(solutions), sum(s.label == -1 for s in solutions)) == (400, 193)
     assert {(s.subset, s.fault) for s in solutions} == {("gsm8k", None)}
     assert 35 <= sum(s.label == -1 for s in sample_of(solutions, 100)) <= 65
+
+
+def test_steps_that_pandas_wrote_from_an_array_stay_apart(tmp_path):
+    steps = ['It\'s "one".', "two, 'or' so\\", "x" * 90, "four"]
+    table = pd.DataFrame(
+        [{"problem": "Count.", "steps": np.array(steps, dtype=object), "label": -1}]
+    )
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    assert read_solutions(tmp_path / "rows.csv")[0].steps == tuple(steps)
+
+
+def test_a_broken_line_is_one_malformed_row(tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text(f'{json.dumps(ROWS[0])}\n{{"id": "cut o\n{json.dumps(ROWS[1])}\n')
+    first, broken, last = read_solutions(path)
+    assert ([first, last], broken.fault) == (SOLUTIONS, "line 2: not a valid JSON object")

@@ -21,6 +21,11 @@ from interp.verifier.critiques import label_paragraphs, read_verdict
         (r"\boxed{1 2}", None),
         (r"\boxed{}", None),
         ("It is paragraph 2.", None),
+        (r"\boxed{–1}", -1),
+        ("Final Verdict:\n2", 2),
+        ("Verdict: -1 (no errors)", -1),
+        ("The total is \\boxed{42}.\nVerdict: 1", 1),
+        ("Verdict: \\boxed{3}", 3),
         ("Verdict: 1\nOn reflection:\n**Verdict:** -1", -1),
         (r"<think>Perhaps \boxed{1}.</think>It is \boxed{2}.", 2),
         (r"<think>Perhaps \boxed{1}.</think>I cannot say.", None),
@@ -44,6 +49,9 @@ def test_the_last_answer_outside_the_reasoning_is_the_verdict(critique, verdict)
         ("The correct total is 5, so this is a mistake.", False, True),
         ("Let’s see whether it is correct.", False, False),
         ("I cannot find any errors.", False, False),
+        ("There are no calculation errors.", False, False),
+        ("It does not contain an error.", False, False),
+        ("No, that is an error.", False, True),
         ("He buys a box of tissues.", False, False),
     ],
 )
@@ -60,7 +68,7 @@ REJECTS_STEP_1 = [
     "I will check it, and hope that it is correct.",
     "Paragraph 0 is correct.",
     "Paragraph 1 multiplies 3 by 4.",
-    "That is a mistake.",
+    "Using the result of paragraph 0, that is a mistake.",
     r"The first error is in paragraph 1: \boxed{1}",
 ]
 ACCEPTS_ALL = [

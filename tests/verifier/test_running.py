@@ -1,3 +1,4 @@
+import copy
 import json
 from collections import Counter
 from dataclasses import asdict, replace
@@ -143,11 +144,33 @@ def test_a_killed_run_resumes_without_losing_or_repeating_a_row(
 def test_a_folder_is_not_resumed_under_other_settings(grader, steering, unseen, tmp_path):
     run(grader, unseen[:3], steering, out=tmp_path / "run")
     saved = lines(tmp_path / "run")
-    with pytest.raises(InterpError, match=r"other settings \(bi\)"):
+    with pytest.raises(InterpError, match="other settings for the method 'bi'"):
         run(grader, unseen[:3], steering.with_settings(low=0.01), out=tmp_path / "run")
-    with pytest.raises(InterpError, match=r"other settings \(rows\)"):
+    with pytest.raises(InterpError, match="other rows"):
         run(grader, unseen[:4], steering, out=tmp_path / "run")
+    retrained = interp.load(copy.deepcopy(grader.wrapped), tokenizer=grader.tokenizer)
+    retrained.network.blocks[1].mlp.up_proj.weight.mul_(1.1)
+    with pytest.raises(InterpError, match="other weights"):
+        run(retrained, unseen[:3], steering, out=tmp_path / "run")
     assert lines(tmp_path / "run") == saved
+
+
+def test_a_later_call_adds_its_methods_to_the_result(grader, steering, unseen, tmp_path):
+    run(grader, unseen[:9], steering, out=tmp_path / "run")
+    result = run(grader, unseen[:9], steering, methods="uniform", out=tmp_path / "run")
+    assert list(result.methods) == ["none", "bi", "uniform"]
+    assert "bi - uniform" in result.f1_gains
+
+
+def test_a_limit_counts_only_rows_that_can_be_tested(grader, steering, sums):
+    assert run(grader, sums, steering, limit=20).methods["bi"].rows == 20
+
+
+def test_a_run_in_which_nothing_can_be_asked_is_an_error_and_not_a_score(grader, unseen):
+    with pytest.raises(InterpError, match=r"No row can be checked.*context holds"):
+        run(grader, unseen[:2], prompt="careful")
+    with pytest.raises(InterpError, match="use read_solutions"):
+        run(grader, "rows.jsonl")
 
 
 def test_a_steering_is_needed_and_must_fit_the_model(grader, steering, unseen):

@@ -86,3 +86,17 @@ def test_the_command_prints_json_without_importing_torch(tmp_path):
     command = [sys.executable, "-c", code, "verify", "score", str(path)]
     printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert (printed["tnr"], printed["tpr"], printed["f1"]) == (0, 1, 0)
+
+
+def test_pooling_is_said_and_small_subsets_do_not_widen_a_sure_interval(caplog):
+    perfect = rows(*[(0, 0), (-1, -1)] * 50, subset="a") + rows((0, 0), (-1, -1), subset="b")
+    result = score(perfect)
+    assert (result.subsets, result.intervals["f1"].low, caplog.text) == (("a", "b"), 1, "")
+    assert score(perfect + rows((0, 1), subset="c")).subsets == ()
+    assert "pooled" in caplog.text
+
+
+def test_a_file_with_no_usable_row_is_refused(tmp_path):
+    (path := tmp_path / "critiques.csv").write_text("label,critique\ntrue,fine\nfalse,bad\n")
+    with pytest.raises(InterpError, match=r"no usable row.*'true'"):
+        read_critiques(path)

@@ -30,6 +30,27 @@ def json_rows(text: str, source: str, key_columns: Collection[str]) -> Iterator[
             yield Row.of(record.items(), source, place)
 
 
+def json_lines_rows(text: str, source: str, key_columns: Collection[str]) -> Iterator[Row]:
+    """Like `json_rows`, but a line that does not parse becomes a row with a `fault`."""
+    try:
+        rows = list(json_rows(text, source, key_columns))
+    except InterpError:
+        rows = [
+            _line_row(line, source, n) for n, line in enumerate(text.split("\n"), 1) if line.strip()
+        ]
+        if 2 * sum(row.fault is None for row in rows) < len(rows):
+            raise  # Not a few bad lines, but another kind of file.
+    return iter(rows)
+
+
+def _line_row(line: str, source: str, number: int) -> Row:
+    place = f"line {number}"
+    try:
+        return Row.of(JSON_DECODER.decode(line.lstrip("\ufeff")).items(), source, place)
+    except (ValueError, AttributeError, RecursionError):
+        return Row({}, source, place, fault="not a valid JSON object")
+
+
 def _values(text: str, source: str) -> Iterator[tuple[int, object, bool]]:
     """Each top-level value, with its line and whether it is the only one."""
     line, previous_start = 1, 0

@@ -31,6 +31,8 @@ class Row:
     """Where a person would look for it: "line 7" or "row 7"."""
     headerless: bool = False
     """The table has no header, and the fields are named "1", "2" and so on."""
+    fault: str | None = None
+    """Why a line of a JSON Lines file could not be parsed. Such a row has no fields."""
 
     @classmethod
     def of(
@@ -83,7 +85,7 @@ class Row:
         """A field, with a list or mapping that was written into a cell as text read back."""
         value = self.fields.get(column)
         if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-            for parse in (parse_json, ast.literal_eval):  # pandas writes Python's spelling
+            for parse in (parse_json, _parse_python):  # pandas writes Python's spelling
                 with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                     parsed = parse(value.strip())
                     break
@@ -97,6 +99,14 @@ class Row:
 # Decimals stay text, so that an option 1.50 does not become 1.5.
 JSON_DECODER = json.JSONDecoder(parse_float=str)
 parse_json = JSON_DECODER.decode
+
+
+def _parse_python(text: str) -> object:
+    """NumPy prints ['a' 'b'] with no commas, which Python would read as ['ab']."""
+    return ast.literal_eval(_QUOTED.sub(lambda s: s[0] + ("," if s["next"] else ""), text))
+
+
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(?=(?P<next>\s*["']))?""")
 
 
 def column_name(heading: str) -> str:

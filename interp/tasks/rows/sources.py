@@ -8,7 +8,7 @@ from pathlib import Path
 from interp.errors import InterpError
 from interp.tasks.rows.arrow import dataset_rows, parquet_rows
 from interp.tasks.rows.delimited import delimited_rows
-from interp.tasks.rows.json_text import json_rows
+from interp.tasks.rows.json_text import json_lines_rows, json_rows
 from interp.tasks.rows.limits import check_size
 from interp.tasks.rows.row import Row
 from interp.tasks.rows.workbook import workbook_rows
@@ -20,18 +20,21 @@ _DATASET = re.compile(r"(?P<name>.+?)(?::(?P<config>[^:/\\]*)(?::(?P<split>[^:/\
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
-def read_rows(source: Source, *, key_columns: Collection[str] = ()) -> list[Row]:
+def read_rows(
+    source: Source, *, key_columns: Collection[str] = (), keep_broken: bool = False
+) -> list[Row]:
     """Every row of a CSV, TSV, xlsx, JSON, JSON Lines or Parquet file, or of a data set.
 
     `key_columns` are names, in `column_name`'s spelling, of which a header has at least one.
     They tell the header from a title above it; a table with none of them gives headerless rows.
     Without them, the header is the first line that is as full as most.
+    With `keep_broken`, a JSON Lines file's broken lines are rows with a `fault`, not an error.
     """
     label = os.fspath(source)
     rows = []
     try:
-        for row in _rows(source, key_columns):
-            if any(value is not None for value in row.fields.values()):
+        for row in _rows(source, key_columns, keep_broken):
+            if row.fault or any(value is not None for value in row.fields.values()):
                 rows.append(row)
                 check_size(label, n_rows=len(rows))
     except OSError as error:
@@ -49,11 +52,11 @@ def source_name(source: Source) -> str:
     return label if _is_hub_name(source) else os.path.basename(os.path.abspath(label))
 
 
-def _rows(source: Source, key_columns: Collection[str]) -> Iterator[Row]:
+def _rows(source: Source, key_columns: Collection[str], keep_broken: bool) -> Iterator[Row]:
     label = os.fspath(source)
     path = Path(os.path.expanduser(label))
     if path.is_file():
-        return _file_rows(path, label, key_columns)
+        return _file_rows(path, label, key_columns, keep_broken)
     if dataset := _DATASET.fullmatch(os.path.expanduser(label)):
         name, config, split = dataset.groups("")
         if Path(name).is_dir() or _is_hub_name(source):
@@ -76,13 +79,16 @@ def _is_hub_name(source: Source) -> bool:
     )
 
 
-def _file_rows(path: Path, label: str, key_columns: Collection[str]) -> Iterator[Row]:
+def _file_rows(
+    path: Path, label: str, key_columns: Collection[str], keep_broken: bool
+) -> Iterator[Row]:
     check_size(label, n_bytes=path.stat().st_size)
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
             return delimited_rows(_text(path, label), label, key_columns)
         case ".json" | ".jsonl" | ".ndjson":
-            return json_rows(_text(path, label), label, key_columns)
+            read = json_lines_rows if keep_broken else json_rows
+            return read(_text(path, label), label, key_columns)
         case ".xlsx":
             return workbook_rows(path, label, key_columns)
         case ".parquet":
