@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+import numpy as np
 import torch
 import tyro
 from torch import Tensor
@@ -54,6 +55,7 @@ def with_steering_vectors(model: interp.HookedModel, task: interp.Task) -> Tenso
 
 def with_repeng(model: interp.HookedModel, task: interp.Task) -> Tensor:
     """Its capture alone: the PCA that it would run next is another estimator, and is not timed."""
+    np.float_ = np.float64  # repeng's annotations use a name that NumPy 2 removed.
     from repeng.extract import batched_get_hiddens
 
     texts = [text for pair in _texts(model, task) for text in pair]

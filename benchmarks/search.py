@@ -2,7 +2,7 @@
 
 A peer's search is one forward pass for the reference run and one for each candidate in each round,
 all of equal cost. So by default a few of its passes are timed, one after each of our runs,
-and their median is multiplied up. `--full-loop` also runs the whole loop, and prints its picks.
+and their median is multiplied up. `--full-loop` also runs one whole loop, and prints its picks.
 """
 
 from collections.abc import Callable
@@ -31,6 +31,8 @@ class Options:
     """A plain question set, which is scored by letter."""
     items: int = 20
     rounds: int = 5
+    exact_rounds: int | None = None
+    """Fewer rounds for the exact search alone, which is by far the slowest job."""
     jobs: tuple[Literal["exact", "race", "decision"], ...] = ("exact", "race", "decision")
     peers: tuple[Literal["hf", "bridge", "nnsight", "hf-sorted"], ...] = tuple(PEERS)
     samples: int = 3
@@ -80,7 +82,6 @@ def main(options: Options) -> None:
     fit, choose = task.split(8, options.items, seed=options.seed)
     directions = interp.fit_directions(model, fit)
     edit = interp.graft(directions)
-    passes = 1 + sum(len(edit.layers) - done for done in range(options.rounds))
 
     one = edit.at(edit.layers[len(edit.layers) // 2])
     forwards = {name: PEERS[name](model) for name in options.peers}
@@ -105,30 +106,48 @@ def main(options: Options) -> None:
     for job in options.jobs:
         positions, strategy = JOBS[job]
         graft = interp.graft(directions, positions=positions)
+        rounds = (job == "exact" and options.exact_rounds) or options.rounds
         ours[job] = measure(
-            partial(interp.select, model, choose, graft, budget=options.rounds, strategy=strategy)
+            partial(interp.select, model, choose, graft, budget=rounds, strategy=strategy)
         )
         sample_peers()
 
-    seconds = {name: passes * median(run.seconds for run in runs) for name, runs in samples.items()}
-    fastest = min(seconds, key=lambda name: (name == TUNED, seconds[name]))
+    one_pass = {name: median(run.seconds for run in runs) for name, runs in samples.items()}
+    fastest = min(one_pass, key=lambda name: (name == TUNED, one_pass[name]))
+    rivals = [name for name in one_pass if name in (fastest, TUNED)]
+
+    def row(name: str, rounds: int, seconds: float, megabytes: float, picks: object = "") -> list:
+        ratios = (_passes(edit, rounds) * one_pass[rival] / seconds for rival in rivals)
+        figures = [f"{seconds:.1f}", f"{megabytes:.0f}", *(f"{ratio:.1f}×" for ratio in ratios)]
+        return [name, rounds, *figures, picks]
+
+    passes = _passes(edit, options.rounds)
     rows = [
-        (f"{name}, {passes} passes from {len(runs)} timed", seconds[name], runs[-1].megabytes, "")
+        row(
+            f"{name}, from {len(runs)} passes",
+            options.rounds,
+            passes * one_pass[name],
+            runs[-1].megabytes,
+        )
         for name, runs in samples.items()
     ]
     if options.full_loop:
-        whole = measure(partial(loops[fastest].select, edit, options.rounds))
-        rows.append((f"{fastest}, the whole loop", *whole))
-    rows += [(f"interp, {job}", *run[:2], run.result.picks) for job, run in ours.items()]
+        quickest = min(one_pass, key=one_pass.__getitem__)
+        whole = measure(partial(loops[quickest].select, edit, options.rounds))
+        rows.append(row(f"{quickest}, the whole loop", options.rounds, *whole))
+    for job, (seconds, megabytes, search) in ours.items():
+        rows.append(row(f"interp, {job}", len(search.picks), seconds, megabytes, search.picks))
 
     lengths = [len(item.prompt) for item in encode(model, choose, "locked")]
     print(f"\n{options}\nPrompts of {mean(lengths):.0f} tokens, at most {max(lengths)}\n")
-    print_table(
-        ("Search", "Seconds", "Extra MB", f"Against {fastest}", "Picks"),
-        ((n, f"{s:.1f}", f"{mb:.0f}", f"{seconds[fastest] / s:.1f}×", p) for n, s, mb, p in rows),
-    )
+    against = (f"Against {rival}" for rival in rivals)
+    print_table(("Search", "Rounds", "Seconds", "Extra MB", *against, "Picks"), rows)
     if "exact" in ours:
         _print_efficiency(model, choose, edit, ours["exact"])
+
+
+def _passes(edit: interp.Edit, rounds: int) -> int:
+    return 1 + sum(len(edit.layers) - done for done in range(rounds))
 
 
 def _print_efficiency(

@@ -26,7 +26,9 @@ _runners: WeakKeyDictionary[HookedModel, BlockRunner | None] = WeakKeyDictionary
 
 
 def token_budget(model: HookedModel) -> int:
-    return TOKEN_BUDGET["cpu" if model.device.type == "cpu" else "accelerator"]
+    budget = TOKEN_BUDGET["cpu" if model.device.type == "cpu" else "accelerator"]
+    # A wide model fills the device with fewer tokens, and leaves less memory for them.
+    return budget // 2 if model.network.d_model > 1024 else budget
 
 
 def fast_runner(model: HookedModel) -> BlockRunner | None:

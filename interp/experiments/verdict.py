@@ -14,7 +14,7 @@ def judge(result: Evaluation) -> tuple[Verdict | None, str]:
     random = result.controls["random"]
     if result.in_sample:
         return None, (
-            f"No verdict: {result.in_sample} of the test items were used to fit or select this "
+            f"No verdict. {result.in_sample} of the test items were used to fit or select this "
             "edit, so its figures are in-sample. Test it on other questions."
         )
 
