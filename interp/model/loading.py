@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
@@ -63,9 +64,10 @@ def load(
             "PEFT or TransformerLens."
         )
     else:
-        module = _adapted(module, adapter, owned=module is not source)
+        owned = module is not source
+        module = _adapted(module, adapter, owned=owned)
         network, name = HuggingFaceNetwork(module.eval()), module.name_or_path
-        revision = getattr(module.config, "_commit_hash", None) or revision
+        revision = _commit(name, revision) if owned else None
     return HookedModel(
         network,
         tokenizer or _tokenizer(name, hub),
@@ -151,6 +153,16 @@ def _tokenizer(name: str, hub: dict[str, Any]) -> Any:
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.")
     return tokenizer
+
+
+def _commit(name: str, revision: str | None) -> str | None:
+    """The commit that a hub name was loaded from. The hub's cache names its folders by commit."""
+    config = (
+        None
+        if Path(name).exists()
+        else try_to_load_from_cache(name, "config.json", revision=revision)
+    )
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def _portable(name: str) -> str:
