@@ -27,7 +27,7 @@ class Options:
     data: str = "../shared/data/processbench/gsm8k.json"
     prompts: int = 64
     max_new_tokens: int = 320
-    equal_length: int = 48
+    equal_length: int = 32
     """New tokens in the case where no row stops early."""
     batch_sizes: tuple[int, ...] = (16, 32, 64)
     dtype: str = "float32"
@@ -127,7 +127,7 @@ def main(options: Options) -> None:
     theirs(prompts[:2], 2, 2)
     compare("Natural stops", options.max_new_tokens, options.batch_sizes)
     model.stop_tokens = frozenset()
-    compare("Equal lengths", options.equal_length, options.batch_sizes[-2:])
+    compare("Equal lengths", options.equal_length, options.batch_sizes[-1:])
 
     # Steering changes the text and so its length, so its cost is measured at equal lengths.
     turns = [edit, None, None, edit]

@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from transformers import DynamicCache
 
+from interp.engine.products import plain_linears, suited_to
 from interp.model import HookedModel, HuggingFaceNetwork
 from interp.model.hardware import input_device
 
@@ -59,6 +60,7 @@ class BlockRunner:
         self._relay = _Relay()
         self._stand_ins = {str(layer): _StandIn(block) for layer, block in enumerate(self.blocks)}
         self._names = [list(inspect.signature(type(b).forward).parameters)[2:] for b in self.blocks]
+        self._linears = [plain_linears(block) for block in self.blocks]
         self._reach: list[Bool[Tensor, "pos key"] | None] = []
         self._reach_length = 0
         self._context_length = model.network.context_length
@@ -97,7 +99,8 @@ class BlockRunner:
     ) -> Float[Tensor, "row pos d_model"]:
         self._relay.exchange = exchange
         try:
-            return self.blocks[layer](states, **arguments[layer])
+            with suited_to(states, self._linears[layer]):
+                return self.blocks[layer](states, **arguments[layer])
         finally:
             self._relay.exchange = None
 
@@ -109,7 +112,10 @@ class BlockRunner:
         head = self.module.get_output_embeddings()
         # A wrapped, quantised or offloaded head is more than its weight, so it runs whole.
         sliceable = type(head) is nn.Linear and not hasattr(head, "_hf_hook")
-        with self._standing_in(lambda *_, **__: states[None]):
+        with (
+            self._standing_in(lambda *_, **__: states[None]),
+            suited_to(states, plain_linears(head)),
+        ):
             if vocabulary is None or not sliceable:
                 logits = self.module(blank, **self._own_masks(blank)).logits[0]
                 return logits if vocabulary is None else logits[:, vocabulary]
