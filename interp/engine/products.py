@@ -41,7 +41,9 @@ def suited_to(states: Tensor, linears: Sequence[nn.Linear]) -> Iterator[None]:
 def _weight_first(
     linear: nn.Linear, x: Float[Tensor, "*batch d_in"]
 ) -> Float[Tensor, "*batch d_out"]:
-    product = (linear.weight @ x.reshape(-1, x.shape[-1]).T).T.contiguous()
-    return (product if linear.bias is None else product + linear.bias).view(
-        *x.shape[:-1], len(linear.weight)
-    )
+    rows = x.reshape(-1, x.shape[-1])
+    # MKL's kernel takes 16 rows, or 8, at a time. A remainder costs more than filling it up.
+    padded = nn.functional.pad(rows, (0, 0, 0, -len(rows) % (8 if len(rows) <= 8 else 16)))
+    product = (linear.weight @ padded.T).T[: len(rows)].contiguous()
+    product = product if linear.bias is None else product + linear.bias
+    return product.view(*x.shape[:-1], len(linear.weight))
