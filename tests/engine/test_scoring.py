@@ -84,7 +84,7 @@ def test_prompts_that_overlap_or_are_one_token_long_are_scored_right(prompts, ch
 
 
 @pytest.mark.parametrize("fast", [True, False])
-@pytest.mark.parametrize("budget", [1, 40])
+@pytest.mark.parametrize("budget", [1, 25])
 def test_scores_do_not_depend_on_the_token_budget(llama, monkeypatch, budget, fast):
     task, edits = (
         tiny.task(6, tiny.LETTERS + tiny.TEXTS),
