@@ -8,6 +8,7 @@ from typing import Literal, get_args
 import plotly.graph_objects as go
 
 from interp.errors import InterpError
+from interp.extras import require
 
 ImageFormat = Literal["png", "svg", "pdf"]
 
@@ -18,11 +19,7 @@ def render_images(figures: Sequence[go.Figure], image: ImageFormat) -> list[byte
     """Each figure as the contents of an image file. The browser starts once for them all."""
     if image not in get_args(ImageFormat):
         raise InterpError(f"Cannot draw {image!r} images; choose png, svg or pdf.")
-    try:
-        import kaleido
-        from kaleido import errors
-    except ImportError as error:
-        raise InterpError("Static images need kaleido: pip install 'interp[images]'.") from error
+    kaleido, errors = require("kaleido", "images"), require("kaleido.errors", "images")
 
     with tempfile.TemporaryDirectory() as scratch:
         paths = [Path(scratch, f"{index}.{image}") for index in range(len(figures))]
