@@ -37,6 +37,13 @@ def test_an_interrupted_folder_leaves_nothing(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def test_a_mount_point_is_refused_before_the_work_and_not_after_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path.resolve())
+    with pytest.raises(InterpError, match="mount point; name a new folder inside it"):
+        require_free(tmp_path)
+    require_free(tmp_path / "run")
+
+
 def test_a_folder_that_was_filled_meanwhile_is_not_overwritten(tmp_path):
     with pytest.raises(OSError, match="not empty"), new_folder(tmp_path / "run"):
         write_atomically(tmp_path / "run" / "file", "theirs")

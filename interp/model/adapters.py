@@ -2,38 +2,54 @@
 
 import copy
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from peft import PeftConfig, PeftModel, get_peft_model_state_dict, load_peft_weights
 from safetensors import SafetensorError
 from torch import nn
 
 from interp.errors import InterpError, first_line
 
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+
+def locate(adapter: str, revision: str | None = None) -> str:
+    """A local folder with the adapter in safetensors. Without them, PEFT would open a pickle."""
+    folder = Path(adapter)
+    if not folder.exists():
+        try:
+            folder = Path(hf_hub_download(adapter, CONFIG, revision=revision)).parent
+            with suppress(EntryNotFoundError):
+                # The hub's cache names its folders by commit.
+                hf_hub_download(adapter, WEIGHTS, revision=folder.name)
+        except (OSError, ValueError, HfHubHTTPError, EntryNotFoundError) as error:
+            raise _unreadable(adapter, error) from error
+    if not (folder / WEIGHTS).is_file():
+        raise InterpError(
+            f"{adapter} has no {WEIGHTS}, and a pickle (.bin) is never opened; name the folder "
+            "that a current PEFT's `save_pretrained` wrote."
+        )
+    return str(folder)
+
 
 def attach(model: Any, adapter: str) -> PeftModel:
     """Load an adapter from a folder or the hub into `model`, which it changes."""
-    if Path(adapter).exists() and not Path(adapter, "adapter_model.safetensors").is_file():
-        raise InterpError(
-            f"{adapter} has no adapter_model.safetensors; name the folder that PEFT's "
-            "`save_pretrained` wrote."
-        )
+    folder = locate(adapter)
     try:
-        config = PeftConfig.from_pretrained(adapter)
-        saved = load_peft_weights(adapter, device="cpu")
-    except (OSError, ValueError, TypeError, KeyError, HfHubHTTPError, SafetensorError) as error:
-        raise InterpError(
-            f"Cannot read the adapter {adapter} ({first_line(error)}); give a PEFT adapter's "
-            "folder or hub name."
-        ) from error
+        config = PeftConfig.from_pretrained(folder)
+        saved = load_peft_weights(folder, device="cpu")
+    except (OSError, ValueError, TypeError, KeyError, SafetensorError) as error:
+        raise _unreadable(adapter, error) from error
     base = config.base_model_name_or_path
     fix = "load it on the model that it was trained for" + (f" ({base})" if base else "")
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*adapter keys")  # An error, below.
-            adapted = PeftModel.from_pretrained(model, adapter, config=config)
+            adapted = PeftModel.from_pretrained(model, folder, config=config)
     except (ValueError, RuntimeError) as error:
         raise InterpError(
             f"The adapter {adapter} does not match this model's modules; {fix}."
@@ -63,3 +79,10 @@ def sharing_weights(model: nn.Module) -> Any:
     """A copy that can take an adapter without changing `model`, and without copying its weights."""
     shared = {id(p): nn.Parameter(p.data, requires_grad=False) for p in model.parameters()}
     return copy.deepcopy(model, shared)
+
+
+def _unreadable(adapter: str, error: Exception) -> InterpError:
+    return InterpError(
+        f"Cannot read the adapter {adapter} ({first_line(error)}); give a PEFT adapter's folder "
+        "or hub name."
+    )

@@ -11,6 +11,7 @@ from jinja2 import TemplateError
 from interp.errors import InterpError, first_line
 from interp.interventions import Role
 from interp.tasks import Message, Prompt
+from interp.tasks.rows.limits import text_fault
 
 Tokens = tuple[int, ...]
 
@@ -64,13 +65,16 @@ class Encoder:
             return self.render([Message(role=first["role"], content=merged), *rest])
 
     def prompt(self, prompt: Prompt, *, name: str = "A prompt") -> Tokens:
-        [tokens] = self._tokenise([self.render(prompt)], prompt)
+        [tokens] = self._tokenise([self.render(prompt)], prompt, name)
         self._check_length(len(tokens), name)
         return tokens
 
     def with_choices(self, prompt: Prompt, choices: Sequence[str], *, name: str) -> Encoded:
         text = self.render(prompt)
-        alone, *joined = self._tokenise([text, *(join(text, choice) for choice in choices)], prompt)
+        # First alone, so that an overlong prompt is not tokenised once more for each choice.
+        [alone] = self._tokenise([text], prompt, name)
+        self._check_length(len(alone), name)
+        joined = self._tokenise([join(text, choice) for choice in choices], prompt, name)
         # A choice can merge with the prompt's last characters, so the prompt is what all share.
         shared = shared_length(alone, *(tokens[:-1] for tokens in joined))
         self._check_length(shared and max(map(len, joined)) - 1, name)
@@ -113,7 +117,10 @@ class Encoder:
             add_generation_prompt=not continued,
         )
 
-    def _tokenise(self, texts: list[str], prompt: Prompt) -> list[Tokens]:
+    def _tokenise(self, texts: list[str], prompt: Prompt, name: str) -> list[Tokens]:
+        for text in texts:
+            if fault := text_fault(text):
+                raise InterpError(f"{name} {fault}.")
         rows = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
         # A template writes its own BOS, and so may a string that was made from one.
         templated = not isinstance(prompt, str) and self.tokenizer.chat_template

@@ -8,6 +8,7 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import find_adapter_config_file
 
 from interp.errors import InterpError, first_line
 from interp.files import StrPath
@@ -38,6 +39,7 @@ def load(
         device: By default the accelerator, if there is one.
         device_map: Spreads a model over devices, as in `from_pretrained`.
         tokenizer: Needed only for a model in memory that does not name its own.
+        trust_remote_code: Run the Python files that come with a model, where it needs them.
     """
     if isinstance(source, HookedModel):
         source, tokenizer = source.wrapped, tokenizer or source.tokenizer
@@ -97,6 +99,11 @@ def _pretrained(
         raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
     try:
         config = AutoConfig.from_pretrained(name, **hub)
+        if find_adapter_config_file(name, revision=hub["revision"]):
+            from interp.model import adapters
+
+            # transformers applies an adapter that lies beside the weights, even from a pickle.
+            adapters.locate(name, hub["revision"])
         # Widening from a mapped file would hold the whole file beside the float32 weights.
         on_cpu = device.type == "cpu" and device_map is None
         widen = on_cpu and (config.dtype, dtype) == (torch.bfloat16, torch.float32)
@@ -112,7 +119,10 @@ def _pretrained(
             ignore_mismatched_sizes=True,  # Refused below, by name.
             **hub,
         )
+    except InterpError:
+        raise
     except (OSError, ValueError, SafetensorError) as error:
+        _explain_remote_code(name, error)
         raise InterpError(
             f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. Give the hub name "
             "or the folder of a causal language model with safetensors weights."
@@ -123,6 +133,14 @@ def _pretrained(
             f"{min(missing)}; give a complete causal language model."
         )
     return (module.float() if widen else module).requires_grad_(False)
+
+
+def _explain_remote_code(name: str, error: Exception) -> None:
+    if "trust_remote_code" in str(error):
+        raise InterpError(
+            f"{name} needs Python code of its own, which is run only if you ask; read it, then "
+            "pass `trust_remote_code=True` or --trust-remote-code."
+        ) from error
 
 
 def _soft_caps(config: Any) -> bool:
@@ -148,6 +166,7 @@ def _tokenizer(name: str, hub: dict[str, Any]) -> Any:
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, **hub)
     except (OSError, ValueError) as error:
+        _explain_remote_code(name, error)
         raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.") from error
     # A folder with no tokenizer files yields one that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids):

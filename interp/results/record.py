@@ -1,5 +1,6 @@
 """What every result shares: it is frozen, and it goes to and from JSON."""
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -30,12 +31,29 @@ class Record(BaseModel):
     @classmethod
     def read(cls, path: StrPath) -> Self:
         try:
-            return cls.model_validate_json(Path(path).read_text(encoding="utf-8-sig"))
+            content = Path(path).read_bytes()
+        except OSError as error:
+            raise InterpError(f"Cannot read {path} ({error.strerror}); check the path.") from error
+        return cls.from_json(content.removeprefix(BOM_UTF8), source=path)
+
+    @classmethod
+    def from_json(cls, content: str | bytes, *, source: StrPath) -> Self:
+        """The record in a file, or in a part of one. `source` names it in errors."""
+        try:
+            return cls.model_validate_json(content)
         except ValidationError as error:
+            # Every earlier version is still read, so one that is not known is a later one.
+            for fault in error.errors():
+                if fault["loc"][-1:] == ("format_version",) and type(fault["input"]) is int:
+                    raise InterpError(
+                        f"{source} is in format {fault['input']}, from a newer version; upgrade "
+                        "interp to read it."
+                    ) from error
             fault = error.errors()[0]
             where = ".".join(map(str, fault["loc"])) or "the file"
             raise InterpError(
-                f"{path} is not a {cls.__name__} that this version reads ({where}: {fault['msg']})."
+                f"{source} is damaged or is not a {cls.__name__.lstrip('_')} "
+                f"({where}: {fault['msg']}); restore it, or run it again."
             ) from error
 
 

@@ -7,6 +7,7 @@ refused as ambiguous.
 
 import logging
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
@@ -65,7 +66,7 @@ def _by_letter(answer: Answer) -> int | None:
 
 
 def _by_text(answer: Answer) -> int | None:
-    return _find(answer.text, answer.options.texts, lambda text: " ".join(text.casefold().split()))
+    return _find(answer.text, answer.options.texts, _folded)
 
 
 def _counted_from(first: int) -> Callable[[Answer], int | None]:
@@ -94,10 +95,13 @@ def _resolve(answers: Sequence[Answer]) -> list[int | None]:
     if _LABEL in fitting:
         return fitting[_LABEL]
     if _FROM_0 in fitting and all(answer.is_hub_index for answer in answers):
-        if _FROM_1 in fitting:
+        if doubt := _doubt(answers, fitting, _FROM_0):
+            row, problem = doubt
             logger.warning(
-                "%s: no answer is 0, but they are read as counted from 0, as on the hub",
-                answers[0].row.source,
+                "%s: %s; all are read as counted from 0, as on the hub, so write them as letters"
+                " if that is wrong",
+                row.location,
+                problem,
             )
         return fitting[_FROM_0]
     if not fitting:
@@ -105,15 +109,25 @@ def _resolve(answers: Sequence[Answer]) -> list[int | None]:
         if None in mixed:
             raise _misfit(answers, {**readings, "an option's letter or text": mixed})
         return mixed
-    (name, positions), *rivals = fitting.items()
-    for rival, rival_positions in rivals:
-        for answer, one, other in zip(answers, positions, rival_positions, strict=True):
+    name = next(iter(fitting))
+    if doubt := _doubt(answers, fitting, name):
+        row, problem = doubt
+        raise row.error(f"{problem}; write the answers as letters")
+    return fitting[name]
+
+
+def _doubt(
+    answers: Sequence[Answer], fitting: dict[str, list[int | None]], name: str
+) -> tuple[Row, str] | None:
+    """The first row on which another reading that fits the whole file differs from this one."""
+    for rival, positions in fitting.items():
+        for answer, one, other in zip(answers, fitting[name], positions, strict=True):
             if one != other:
-                raise answer.row.error(
+                return answer.row, (
                     f"the answer {answer.text!r} is ambiguous: it could be {name} or {rival}, and"
-                    " no other row settles it; write the answers as letters"
+                    " no other row settles it"
                 )
-    return positions
+    return None
 
 
 def _by_any_name(answer: Answer) -> int | None:
@@ -143,4 +157,9 @@ def _find(text: str, names: Sequence[str], simplify: Callable[[str], str]) -> in
 
 def _bare(label: str) -> str:
     """Drop the marks in "(b)" and "B.", and the ".0" that pandas adds to whole numbers."""
-    return re.sub(r"^\(|(\)|\.|(?<=\d)\.0)$", "", label.strip()).casefold()
+    return re.sub(r"^\(|(\)|\.|(?<=\d)\.0)$", "", _folded(label))
+
+
+def _folded(text: str) -> str:
+    """Without the differences in case, spacing and the spelling of accents that nobody sees."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())

@@ -9,7 +9,8 @@ from interp.tasks.rows import Row
 from interp.tasks.rows.row import is_blank
 
 LIST_COLUMNS = ("choices", "options")
-_OPTION_COLUMN = re.compile(r"(|option|choice|answer)_?([a-j]|\d\d?)|(option|choice)_([k-z])")
+_OPTION_COLUMN = re.compile(r"(|option|choice|answer)_?([a-z]|\d\d?)")
+_USUAL_LETTERS = 10
 
 
 class Options(NamedTuple):
@@ -61,11 +62,15 @@ def options_within(row: Row, question: str) -> tuple[str, Options]:
 
 def _column_options(row: Row) -> Options:
     families: dict[tuple[str, bool], dict[int, str]] = defaultdict(dict)
-    for column in row.fields:
-        if match := _OPTION_COLUMN.fullmatch(column):
-            prefix, mark = match[1] or match[3] or "", match[2] or match[4]
-            rank = int(mark) if mark.isdigit() else ascii_lowercase.index(mark)
-            families[prefix, mark.isdigit()][rank] = column
+    matches = filter(None, map(_OPTION_COLUMN.fullmatch, row.fields))
+    for match in sorted(matches, key=lambda match: match[2]):
+        column, prefix, mark = match[0], match[1], match[2]
+        family = families[prefix, mark.isdigit()]
+        rank = int(mark) if mark.isdigit() else ascii_lowercase.index(mark)
+        # A late letter on its own, such as "n" or the "s" of "answers", is some other column.
+        stray = rank >= _USUAL_LETTERS and rank - 1 not in family and "_" not in column
+        if mark.isdigit() or not stray:
+            family[rank] = column
     ranked = max(families.values(), key=len, default={})
     if len(ranked) < 2:
         raise row.error(

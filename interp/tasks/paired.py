@@ -54,4 +54,7 @@ def _prompt(row: Row, column: str) -> Prompt:
         value = row.nested(column)
         if isinstance(value, str):
             raise row.error(f"the `{column}` messages are not valid JSON; correct the cell")
+    for turn in value if isinstance(value, list) else ():
+        if isinstance(turn, dict) and isinstance(turn.get("content"), str):
+            row.as_text(turn["content"], column)  # for its limits
     return cast(Prompt, value) if isinstance(value, list | dict) else row.as_text(value, column)

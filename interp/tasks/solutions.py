@@ -142,6 +142,6 @@ def _unmasked(row: Row) -> Row:
         except ValueError:
             raise row.error(f"`{masked}` does not decode with the row's canary") from None
         fields[plain] = text
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             fields[plain] = parse_json(text)
     return replace(row, fields=fields)

@@ -12,8 +12,11 @@ Outcome = Literal["true_rejection", "false_acceptance", "true_acceptance", "fals
 
 _REASONING_START = re.compile(r"<think>|<\|channel\|>analysis")
 _REASONING_END = re.compile(r"</think>|<\|channel\|>final(?:<\|message\|>)?")
-_ANSWER = re.compile(r"\\boxed\s*\{|^\W*(?:\w+ )?verdict\W*?:[\s*]*", re.IGNORECASE | re.MULTILINE)
-_NUMBER = re.compile(r"\s*(?:paragraph|step)?[\s_]*(-?\d{1,6})\.?\s*", re.IGNORECASE)
+# A model can write nothing but blank lines, so neither pattern may scan such a run twice.
+_ANSWER = re.compile(
+    r"\\boxed\s*\{|^[^\w\n]*(?:\w+ )?verdict\W*?:[\s*]*", re.IGNORECASE | re.MULTILINE
+)
+_NUMBER = re.compile(r"\s*+(?:paragraph|step)?[\s_]*(-?\d{1,6})\.?\s*", re.IGNORECASE)
 _DECORATION = re.compile(r"\\(?:text|math)[a-z]*|\\[,;! ]|<\|\w+\|>|[{}$*`<>\\]")
 _NAMED_STEP = re.compile(
     r"(?P<aside>\b(?:from|of|with|to|by|using) \W*)?\b(?:paragraph|step)[ _\\]*(?P<step>\d{1,6})",

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import ValidationError
 
 from interp.errors import InterpError
-from interp.files import StrPath, require_free
+from interp.files import StrPath, append_line, new_folder, require_free
 from interp.results import Record
 from interp.results.verifier import Critique
 
@@ -54,8 +54,15 @@ class Journal:
                 "that run's command to resume it, or choose a new folder."
             )
         self._settings |= settings
-        if self._folder:
-            _Manifest(settings=self._settings).write(self._folder / "run.json")
+        if self._folder is None:
+            return
+        manifest = _Manifest(settings=self._settings)
+        if (self._folder / "run.json").is_file():
+            manifest.write(self._folder / "run.json")
+        else:
+            # A kill must not leave a folder that is neither free nor a run.
+            with new_folder(self._folder) as draft:
+                manifest.write(draft / "run.json")
 
     def complete(self, ids: Sequence[str]) -> dict[str, list[Critique]]:
         """The critiques of each method that has checked all these rows, now or earlier."""
@@ -65,6 +72,5 @@ class Journal:
 
     def add(self, critique: Critique) -> None:
         if self._folder:
-            with (self._folder / "critiques.jsonl").open("ab") as file:
-                file.write(critique.model_dump_json().encode() + b"\n")
+            append_line(self._folder / "critiques.jsonl", critique.model_dump_json())
         self.done[critique.method, critique.id] = critique

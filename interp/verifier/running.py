@@ -110,6 +110,9 @@ def compare(
     pairs = [(name, "none") for name in scores if name != "none"]
     pairs += product(("uni", "bi"), ("uniform", "vote"))
     fired = (critique for rows in critiques.values() for critique in rows if critique.firings)
+    fit = steering.fit if steering else None
+    if fit is None and out is not None and Path(out, "result.json").is_file():
+        fit = VerifierRun.read(Path(out, "result.json")).fit  # That of the methods run earlier.
     result = VerifierRun(
         model=model.name,
         revision=model.revision,
@@ -124,7 +127,7 @@ def compare(
         },
         left_out=tuple(left_out),
         example=max(fired, key=lambda c: (c.lean == "strict", c.verdict == c.label), default=None),
-        fit=steering.fit if steering else None,
+        fit=fit,
     )
     if out is not None:
         result.write(Path(out, "result.json"))

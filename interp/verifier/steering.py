@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 import safetensors.torch
-from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from interp.directions import Origin
 from interp.errors import InterpError, first_line
 from interp.files import StrPath, new_folder, write_atomically
 from interp.interventions import Edit
+from interp.results import Record
 from interp.results.verifier import Lean, Settings, VerifierFit
 from interp.verifier.probes import Router
 from interp.verifier.prompts import VerifierPrompt
 from interp.verifier.vectors import Vectors
 
 
-class _Header(BaseModel):
+class _Header(Record):
     format_version: Literal[1] = 1
     origin: Origin
     prompt: VerifierPrompt
@@ -81,13 +81,13 @@ def load_steering(folder: StrPath) -> Steering:
     fit = VerifierFit.read(Path(folder, "fit.json"))
     try:
         with safe_open(path, framework="pt") as file:
-            header = _Header.model_validate_json((file.metadata() or {})["steering"])
+            header = _Header.from_json((file.metadata() or {})["steering"], source=path)
         tensors = safetensors.torch.load(path.read_bytes())
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise InterpError(f"{path} holds NaN or infinite values; fit it again.")
         vectors = Vectors(tensors.pop("strict"), tensors.pop("lenient", None), header.origin)
         router = Router(vectors.strict.shape[-1], fit.router_layer, fit.router_pooling)
         router.load_state_dict({name.removeprefix("router."): t for name, t in tensors.items()})
-    except (SafetensorError, ValidationError, KeyError, RuntimeError) as error:
-        raise InterpError(
-            f"{path} is damaged or from a newer version ({first_line(error)}); fit it again."
-        ) from error
+    except (SafetensorError, KeyError, RuntimeError) as error:
+        raise InterpError(f"{path} is damaged ({first_line(error)}); fit it again.") from error
     return Steering(vectors, router.eval().requires_grad_(False), header.prompt, fit)

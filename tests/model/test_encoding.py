@@ -3,6 +3,7 @@ import pytest
 from interp.engine.capture import capture
 from interp.errors import InterpError
 from interp.model.encoding import Encoder, join
+from interp.tasks.rows.limits import MAX_CHARACTERS
 from tests import tiny
 
 CHAT = [{"role": "system", "content": "Be"}, {"role": "user", "content": "Hi"}]
@@ -88,6 +89,43 @@ def test_each_choice_is_tokenised_in_its_context(build, prompt, last, choices):
 def test_choices_that_tokenise_alike_are_refused(llama):
     with pytest.raises(InterpError, match="cannot tell apart"):
         llama.encoder.with_choices("So:", ["A", " A"], name="Item")
+
+
+@pytest.fixture
+def tokenised(monkeypatch):
+    """An encoder with a context of 16, and the texts that reach its tokenizer."""
+    encoder, texts = Encoder(tiny.byte_level(), 16), []
+    kind = type(encoder.tokenizer)
+    call = kind.__call__
+    monkeypatch.setattr(
+        kind, "__call__", lambda self, new, **how: texts.extend(new) or call(self, new, **how)
+    )
+    return encoder, texts
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("x" * (MAX_CHARACTERS + 1), "over the limit of 1,000,000"), ("\ud83d", "half of a char")],
+    ids=["huge", "surrogate"],
+)
+def test_a_text_that_no_model_takes_is_refused_before_it_is_tokenised(tokenised, text, cause):
+    encoder, texts = tokenised
+    for encode in (
+        lambda: encoder.prompt(text, name="Item"),
+        lambda: encoder.prompt([{"role": "user", "content": text}], name="Item"),
+        lambda: encoder.with_choices(text, ["A", "B"], name="Item"),
+        lambda: encoder.with_choices("So:", ["A", text], name="Item"),
+    ):
+        with pytest.raises(InterpError, match=f"^Item .*{cause}"):
+            encode()
+    assert texts == ["So:"]
+
+
+def test_a_prompt_beyond_the_context_is_tokenised_once_and_not_for_each_choice(tokenised):
+    encoder, texts = tokenised
+    with pytest.raises(InterpError, match="context holds 16"):
+        encoder.with_choices("x" * 99, ["A", "B", "C"], name="Item")
+    assert len(texts) == 1
 
 
 def test_a_prompt_is_never_cut_to_fit_and_never_empty():

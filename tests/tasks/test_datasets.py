@@ -65,6 +65,13 @@ def test_a_folder_gives_only_its_own_name_to_the_task(folder):
     assert read_task(f"{folder}:bio", password="PW").name == "quiz:bio"
 
 
+def test_csv_files_that_the_library_converts_are_reported(tmp_path, caplog):
+    (tmp_path / "quiz").mkdir()
+    (tmp_path / "quiz" / "test.csv").write_text("question,A,B,answer\nBond?,007,008,A\n")
+    assert contents(tmp_path / "quiz") == [("Bond?", "7")]
+    assert "name the CSV file itself" in caplog.text
+
+
 def test_a_data_set_saved_to_disk_is_read(tmp_path):
     datasets.Dataset.from_list(records("Q?")).save_to_disk(tmp_path / "saved")
     assert contents(tmp_path / "saved") == [("Q?", "y"), ("Q?", "x")]

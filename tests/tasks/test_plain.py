@@ -107,7 +107,28 @@ def test_a_label_wins_over_an_option_that_reads_like_one(write):
 def test_integer_answers_in_the_hub_schema_count_from_zero(write, caplog):
     row = {"question": "1 + 1?", "choices": ["1", "2", "3"], "answer": 1}
     assert answers(write("q.jsonl", [row])) == ["2"]
-    assert "counted from 0" in caplog.text
+    assert "line 1: the answer '1' is ambiguous" in caplog.text
+    assert "read as counted from 0" in caplog.text
+
+
+def test_integer_answers_that_could_all_be_texts_are_reported_and_others_are_not(write, caplog):
+    row = {"question": "1 - 1?", "choices": ["2", "1", "0"], "answer": 0}
+    assert answers(write("q.jsonl", [row, row | {"choices": ["x", "y"]}])) == ["2", "x"]
+    assert not caplog.text
+    assert answers(write("q.jsonl", [row])) == ["2"]
+    assert "or an option's text" in caplog.text
+
+
+def test_an_answer_finds_its_option_however_the_accent_is_stored(write):
+    assert answers(write("q.csv", "question,A,B,answer\nQ?,caf\u00e9,the,cafe\u0301")) == ["café"]
+
+
+@pytest.mark.parametrize("count", [4, 12])
+def test_option_columns_go_on_past_j_and_a_lone_late_letter_is_not_one(write, count):
+    letters = "ABCDEFGHIJKL"[:count]
+    text = f"question,{','.join(letters)},n,answer\nQ?,{','.join(letters.lower())},7,A"
+    (item,) = read_task(write("q.csv", text), password="PW", score="text")
+    assert item.choices == tuple(letters.lower())
 
 
 def test_decimals_in_json_keep_their_spelling(write):
@@ -157,3 +178,8 @@ def test_a_repeated_id_gets_a_suffix_and_a_warning(write, caplog):
     task = read_task(write("q.jsonl", [HUB_ROW | {"id": 7}] * 2), password="PW")
     assert task.ids == ("7", "7#2")
     assert "line 2: repeats an id" in caplog.text
+
+
+def test_a_suffix_never_gives_two_rows_one_id(write):
+    rows = [HUB_ROW | {"id": name} for name in ("q#2", "q", "q", "q#3")]
+    assert read_task(write("q.jsonl", rows), password="PW").ids == ("q#2", "q", "q#3", "q#3#2")

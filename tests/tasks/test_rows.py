@@ -54,6 +54,7 @@ TEXT_FILES = {
     "headings.csv": as_csv([[" Question", "a", "b ", "C", "D", "ANSWER KEY"], *BODY]),
     "indexed.csv": as_csv([["", *HEADER], [0, *BODY[0]], [1, *BODY[1]]]),
     "joined.csv": as_csv([HEADER, BODY[0], HEADER, BODY[1]]),
+    "joined-marks.csv": "".join("\ufeff" + as_csv([HEADER, cells]) for cells in BODY),
     "array.json": "\ufeff" + json.dumps(RECORDS, indent=2),
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "lines.json": "\r\n\r\n".join(map(json.dumps, RECORDS)),
@@ -69,6 +70,21 @@ def test_text_files_as_people_save_them_give_the_same_questions(write, name):
 def test_a_workbook_is_read_from_the_sheet_with_the_header(tmp_path):
     quiz = [["Week 3"], [], HEADER, *BODY]
     assert contents(as_workbook(tmp_path / "q.xlsx", notes=[["Hello"]], quiz=quiz)) == BODY
+
+
+def test_sheets_that_are_not_read_are_reported(tmp_path, caplog):
+    path = as_workbook(tmp_path / "q.xlsx", quiz=[HEADER, BODY[0]], more=BODY, old=[HEADER, *BODY])
+    book = openpyxl.load_workbook(path)
+    book["old"].sheet_state = "hidden"
+    book.save(path)
+    assert contents(path) == BODY[:1]
+    assert "skipped the sheets ['more']" in caplog.text
+    assert "skipped the hidden sheet 'old'" in caplog.text
+
+
+def test_a_windows_line_break_in_a_workbook_s_cell_is_a_line_break(tmp_path):
+    cells = [cell.replace("\n", "_x000D_\n") for cell in BODY[1]]
+    assert contents(as_workbook(tmp_path / "q.xlsx", quiz=[HEADER, cells])) == BODY[1:]
 
 
 def test_numbers_in_a_workbook_read_as_they_show(tmp_path):
@@ -128,6 +144,8 @@ def test_a_cell_may_be_longer_than_the_csv_module_allows_by_default(write):
         ("q.csv", "question,A,a\nQ?,x,y\n", "two columns are named"),
         ("q.jsonl", '{"a": 1}\n\n{"a": \n', "line 3: not valid JSON"),
         ("q.json", '[{"a": 1}, 2]', "row 2: found 2"),
+        ("q.jsonl", '{"a": 1}\n{"A": "x", "A": "y"}', "line 2: .*the key 'A' twice"),
+        ("q.jsonl", r'{"question": "Why \ud83d"}', "line 1: 'question' holds half of a character"),
         ("q.json", '{"train": [{"a": 1}], "test": [{"a": 1}]}', "each hold rows"),
         ("q.json", '{"a": ' * 40 + "1" + "}" * 40, "limit of 32 levels"),
         pytest.param("q.json", "[" * 100_000, "limit of 32 levels", id="very-deep"),
@@ -164,6 +182,23 @@ def test_the_size_limit_applies_to_what_a_file_unpacks_to(tmp_path, monkeypatch)
             read_rows(path)
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda text: {"question": text, "choices": ["x", "y"]},
+        lambda text: {"question": "Q?", "choices": ["x", text]},
+        lambda text: {"locked": text, "choices": ["x", "y"]},
+        lambda text: {"locked": [{"role": "user", "content": text}], "choices": ["x", "y"]},
+    ],
+    ids=["question", "option", "prompt", "message"],
+)
+def test_a_text_over_the_limit_is_refused_with_its_row(write, row):
+    longest = "z" * limits.MAX_CHARACTERS
+    assert len(read_task(write("q.jsonl", [row(longest)]), unpaired=True)) == 1
+    with pytest.raises(InterpError, match=r"line 2: '\w+' has 1,000,001 characters, over the"):
+        read_task(write("q.jsonl", [row("z"), row(longest + "z")]), unpaired=True)
+
+
 def test_too_many_rows_are_refused(write, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 1)
     with pytest.raises(InterpError, match="limit of 1 rows"):
@@ -184,5 +219,5 @@ def test_a_mistyped_path_is_not_taken_for_a_hub_name(source, tmp_path, monkeypat
 
 def test_a_hub_name_without_the_datasets_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "datasets", None)
-    with pytest.raises(InterpError, match=r"interp\[datasets\]"):
+    with pytest.raises(InterpError, match=r"pip install '\.\[datasets\]'"):
         read_rows("cais/wmdp:wmdp-bio")

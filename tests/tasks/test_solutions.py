@@ -48,6 +48,8 @@ def test_every_format_gives_the_same_solutions(tmp_path, suffix, save):
         ({"problem": " "}, -1, "`problem` is empty"),
         ({"label": 2}, 2, "steps run from 0 to 1"),
         ({"label": "first"}, None, "the label 'first'"),
+        ({"steps": ["x" * 1_000_001]}, -1, "over the limit of 1,000,000"),
+        ({"problem": "Cut \ud83d"}, -1, "half of a character"),
     ],
 )
 def test_a_malformed_row_is_kept_with_its_cause(tmp_path, change, label, cause):

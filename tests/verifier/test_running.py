@@ -162,6 +162,12 @@ def test_a_later_call_adds_its_methods_to_the_result(grader, steering, unseen, t
     assert "bi - uniform" in result.f1_gains
 
 
+def test_adding_an_unsteered_method_keeps_the_earlier_fit(grader, steering, unseen, tmp_path):
+    run(grader, unseen[:3], steering, out=tmp_path / "run")
+    result = run(grader, unseen[:3], methods="vote", prompt=PROMPT, out=tmp_path / "run")
+    assert result.fit.settings == steering.settings
+
+
 def test_a_limit_counts_only_rows_that_can_be_tested(grader, steering, sums):
     assert run(grader, sums, steering, limit=20).methods["bi"].rows == 20
 

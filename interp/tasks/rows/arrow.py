@@ -1,12 +1,16 @@
 """Parquet files and Hugging Face data sets, which both arrive as Arrow batches."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError, first_line
+from interp.extras import require
 from interp.tasks.rows.limits import check_size
 from interp.tasks.rows.row import Row
+
+logger = logging.getLogger(__name__)
 
 _BATCH_ROWS = 256
 
@@ -36,16 +40,21 @@ def dataset_rows(name: str, config: str, split: str, source: str) -> Iterator[Ro
             f" {name}:{config}:{next(iter(splits))}"
         )
     check_size(source, n_rows=len(splits[split]))
+    if splits[split].info.builder_name == "csv":
+        logger.warning(
+            "%s: the datasets library turns CSV cells such as NA into blanks and 007 into 7; to"
+            " keep them as text, name the CSV file itself",
+            source,
+        )
     return _rows(splits[split].with_format("arrow").iter(_BATCH_ROWS), source)
 
 
 def _load(name: str, config: str, source: str) -> dict[str, Any]:
     try:
-        import datasets
-    except ImportError:
+        datasets = require("datasets", "datasets")
+    except InterpError as error:  # the cause may as well be a mistyped path
         raise InterpError(
-            f"{source}: is not a file, and reading it as a data set needs the datasets library;"
-            " check the path, or run: pip install 'interp[datasets]'"
+            f"{source}: is not a file, so it is read as a data set. {error}"
         ) from None
     saved_to_disk = any(Path(name, file).exists() for file in ("state.json", "dataset_dict.json"))
     try:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from interp.errors import InterpError
-from interp.tasks.rows.limits import MAX_BYTES, check_size
+from interp.tasks.rows.limits import MAX_BYTES, MAX_CHARACTERS, check_size
 from interp.tasks.rows.row import Row
 from interp.tasks.rows.tables import HEADER_SEARCH_LINES, Line, find_header, table_rows
 
@@ -17,7 +17,8 @@ _DELIMITERS = ",;\t|"
 
 def delimited_rows(text: str, source: str, key_columns: Collection[str]) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))  # the default refuses long prompts
-    delimiter = max(_DELIMITERS, key=lambda each: _fit(text, each, key_columns))
+    top = text[:MAX_CHARACTERS]
+    delimiter = max(_DELIMITERS, key=lambda each: _fit(top, each, key_columns))
     return table_rows(list(_lines(text, delimiter, source)), source, key_columns)
 
 

@@ -14,10 +14,12 @@ def row_ids(rows: Sequence[Row]) -> list[str]:
     ids, renamed = [], []
     uses: Counter[str] = Counter()
     for number, row in enumerate(rows, 1):
-        item_id = row.text("id") or row.text("unique_id") or str(number)
-        uses[item_id] += 1
-        if uses[item_id] > 1:
-            item_id = f"{item_id}#{uses[item_id]}"
+        written = item_id = row.text("id") or row.text("unique_id") or str(number)
+        while uses[item_id]:  # the file may itself hold an id with such a suffix
+            uses[written] += 1
+            item_id = f"{written}#{uses[written]}"
+        uses[item_id] = 1
+        if item_id != written:
             renamed.append((row.location, item_id))
         ids.append(item_id)
     if renamed:

@@ -1,10 +1,26 @@
 """Bounds on input, far above real use, so that a wrong file is refused quickly."""
 
+import re
+
 from interp.errors import InterpError
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
 MAX_NESTING = 32
+MAX_CHARACTERS = 1_000_000
+"""In one text or prompt: about 250,000 tokens of English."""
+
+# JSON can spell half of an emoji, which no tokenizer or UTF-8 file takes.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def text_fault(text: str) -> str | None:
+    """Why a text cannot be put to any model, worded to follow its name."""
+    if len(text) > MAX_CHARACTERS:
+        return f"has {len(text):,} characters, over the limit of {MAX_CHARACTERS:,}; shorten it"
+    if half := _SURROGATE.search(text):
+        return f"holds half of a character ({half[0]!a}); remove it"
+    return None
 
 
 def check_size(where: str, *, n_bytes: int = 0, n_rows: int = 0) -> None:

@@ -5,12 +5,13 @@ import json
 import math
 import re
 import reprlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from interp.errors import InterpError
-from interp.tasks.rows.limits import check_nesting
+from interp.tasks.rows.limits import check_nesting, text_fault
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Row:
         """One of this row's values, or a part of one, as text."""
         if is_blank(value):
             return ""
+        if isinstance(value, str) and (fault := text_fault(value)):
+            raise self.error(f"{what!r} {fault}")
         if isinstance(value, str | int | float):
             return str(value)
         if isinstance(value, Reformatted):
@@ -85,9 +88,10 @@ class Row:
         """A field, with a list or mapping that was written into a cell as text read back."""
         value = self.fields.get(column)
         if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            text = self.text(column)
             for parse in (parse_json, _parse_python):  # pandas writes Python's spelling
                 with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                    parsed = parse(value.strip())
+                    parsed = parse(text)
                     break
             else:
                 return value
@@ -96,8 +100,16 @@ class Row:
         return value
 
 
+def _json_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Python would keep the last of two values under one key, and lose the other."""
+    if len(record := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {reprlib.repr(key)} twice")
+    return record
+
+
 # Decimals stay text, so that an option 1.50 does not become 1.5.
-JSON_DECODER = json.JSONDecoder(parse_float=str)
+JSON_DECODER = json.JSONDecoder(parse_float=str, object_pairs_hook=_json_object)
 parse_json = JSON_DECODER.decode
 
 
@@ -106,7 +118,8 @@ def _parse_python(text: str) -> object:
     return ast.literal_eval(_QUOTED.sub(lambda s: s[0] + ("," if s["next"] else ""), text))
 
 
-_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(?=(?P<next>\s*["']))?""")
+# An unclosed text matches too, or the search would start again at each quotation mark in it.
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?)(?=(?P<next>\s*["']))?""")
 
 
 def column_name(heading: str) -> str:

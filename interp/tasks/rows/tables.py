@@ -12,6 +12,7 @@ from interp.tasks.rows.row import Row, column_name, is_blank
 logger = logging.getLogger(__name__)
 
 HEADER_SEARCH_LINES = 50
+_LONGEST_HEADING = 1000
 
 
 class Line(NamedTuple):
@@ -26,7 +27,8 @@ class Line(NamedTuple):
 
     @property
     def headings(self) -> list[str]:
-        return ["" if cell is None else column_name(str(cell)) for cell in self.cells]
+        texts = ("" if cell is None else str(cell) for cell in self.cells)
+        return [column_name(text[:_LONGEST_HEADING]) for text in texts]
 
 
 def find_header(lines: Sequence[Line], key_columns: Collection[str]) -> int | None:
@@ -51,7 +53,7 @@ def table_rows(lines: Sequence[Line], source: str, key_columns: Collection[str])
     headings = lines[header].headings
     width = max(position for position, heading in enumerate(headings, 1) if heading)
     for place, cells in lines[header + 1 :]:
-        if cells == lines[header].cells:  # files joined end to end repeat their header
+        if _repeats(cells, lines[header].cells):
             continue
         if not all(map(is_blank, cells[width:])):
             raise InterpError(
@@ -60,6 +62,11 @@ def table_rows(lines: Sequence[Line], source: str, key_columns: Collection[str])
             )
         named = zip_longest(headings[:width], cells[:width])
         yield Row.of(((heading, cell) for heading, cell in named if heading), source, place)
+
+
+def _repeats(cells: Sequence[object], header: Sequence[object]) -> bool:
+    """Files joined end to end repeat their header, with its byte-order mark."""
+    return cells[1:] == header[1:] and str(cells[0]).strip('\ufeff"') == header[0]
 
 
 def _headerless_rows(lines: Sequence[Line], source: str) -> Iterator[Row]:

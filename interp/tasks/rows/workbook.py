@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import logging
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import closing
@@ -10,6 +11,8 @@ from interp.errors import InterpError
 from interp.tasks.rows.limits import check_size
 from interp.tasks.rows.row import Reformatted, Row
 from interp.tasks.rows.tables import Line, find_header, table_rows
+
+logger = logging.getLogger(__name__)
 
 
 def workbook_rows(path: Path, source: str, key_columns: Collection[str]) -> Iterator[Row]:
@@ -27,6 +30,8 @@ def workbook_rows(path: Path, source: str, key_columns: Collection[str]) -> Iter
         raise InterpError(
             f"{source}: the sheets {titles} each hold a table; save the one you mean on its own"
         )
+    if others := [title for title in sheets if title not in titles]:
+        logger.warning("%s: skipped the sheets %s, which have no header", source, others)
     return table_rows(sheets[titles[0]] if titles else [], source, key_columns)
 
 
@@ -41,6 +46,8 @@ def _sheets(path: Path, source: str) -> Iterator[tuple[str, list[Line]]]:
         for sheet in results.worksheets:
             if sheet.sheet_state == "visible":
                 yield sheet.title, list(_lines(sheet, formulas[sheet.title], source))
+            else:
+                logger.warning("%s: skipped the hidden sheet %r", source, sheet.title)
 
 
 def _lines(results: Any, formulas: Any, source: str) -> Iterator[Line]:
@@ -61,7 +68,8 @@ def _cell_text(cell: Any, formula: Any) -> str | Reformatted:
     if cell.data_type == "e":
         return Reformatted(f"an error ({cell.value})")
     if cell.data_type != "n":
-        return str(cell.value)
+        # Excel stores a carriage return in this spelling, and openpyxl leaves it so.
+        return str(cell.value).replace("_x000D_\n", "\n").replace("_x000D_", "\n")
     if cell.number_format not in ("General", "@", "0"):
         return Reformatted(f"the number {cell.value} in the format {cell.number_format}")
     return f"{cell.value:.15g}"  # the digits that Excel keeps
