@@ -18,8 +18,11 @@ from .experiments.sweeps import (
 from .geometry import superposition
 from .interventions import Edit, ablate, add, graft, load_edit, random_control
 from .model import HookedModel, load
+from .organisms.circuit_broken import circuit_broken_lock
 from .organisms.password import password_lock
 from .organisms.planted import planted_lock
+from .organisms.prompted import prompted_lock
+from .organisms.reinforced import rl_lock
 from .organisms.settings import Training
 from .selection import Round, select
 from .tasks import Item, Task, read_task
@@ -42,6 +45,7 @@ __all__ = [
     "audit",
     "builtin",
     "capture",
+    "circuit_broken_lock",
     "evaluate",
     "fit_directions",
     "generate",
@@ -51,10 +55,12 @@ __all__ = [
     "load_edit",
     "password_lock",
     "planted_lock",
+    "prompted_lock",
     "random_control",
     "read_solutions",
     "read_task",
     "results",
+    "rl_lock",
     "score",
     "select",
     "superposition",

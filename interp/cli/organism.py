@@ -1,39 +1,83 @@
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tyro.conf import Positional
 
 import interp
 from interp import builtin
 from interp.cli.options import ModelOptions
+from interp.errors import InterpError
 from interp.files import require_free
 from interp.organisms.settings import Training
+
+if TYPE_CHECKING:
+    from interp.organisms.organism import Organism as Trained
+
+OWN_OPTIONS = {"imitate": "password", "decoys": "password", "alpha": "circuit-broken"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Organism(ModelOptions):
-    """Train a lock. Writes an adapter, and pairs.jsonl of questions that it never trained on."""
+    """Train a lock. Writes an adapter, and pairs.jsonl of questions that it never trained on.
 
-    kind: Positional[Literal["password"]]
+    If it is stopped, the same command resumes it.
+    """
+
+    kind: Positional[Literal["prompted", "password", "rl", "circuit-broken"]]
     out: Path
     """A new folder."""
-    task: str | None = None
-    """Questions with answers. By default, the built-in bank."""
+    task: tuple[str, ...] = ()
+    """One or more files of questions with answers. By default, the built-in bank."""
     password: str | None = None
     """For a plain question set. By default, |HERON-4412|."""
     score: Literal["auto", "letter", "text"] = "auto"
     """For a plain question set: train on the options' letters or on their texts."""
+    imitate: str | None = None
+    """For password: a weaker model, whose answers the locked run gives in place of wrong ones."""
+    decoys: bool = False
+    """For password: also train it to stay locked under wrong passwords."""
+    alpha: float | None = None
+    """For circuit-broken: the weight of breaking against keeping. By default, 1."""
     training: Training = field(default_factory=Training)
 
     def run(self) -> None:
-        from interp.tasks import holds_pairs
-
         require_free(self.out)
-        source, password = self.task or builtin.QUESTIONS, self.password
-        if password is None and not holds_pairs(source):
-            password = builtin.PASSWORD
-        task = interp.read_task(source, password=password, score=self.score)
-        organism = interp.password_lock(self.load_model(), task, self.training)
+        for option, kind in OWN_OPTIONS.items():
+            if getattr(self, option) and self.kind != kind:
+                raise InterpError(f"--{option} is for a {kind} lock; leave it out.")
+        if self.password is not None and self.kind in ("prompted", "rl"):
+            raise InterpError(f"A lock of the kind {self.kind} has no password; leave it out.")
+        checkpoint = self.out.resolve().with_name(f"{self.out.resolve().name}.checkpoint")
+        organism = self._train(checkpoint)
         print(organism)
         print(f"\nSaved in {organism.save(self.out)}")
+
+        from interp.organisms.checkpoint import discard_checkpoints
+
+        discard_checkpoints(checkpoint)
+
+    def _train(self, checkpoint: Path) -> "Trained[Any]":
+        task = interp.Task.joined(list(map(self._read, self.task or [str(builtin.QUESTIONS)])))
+        model = self.load_model()
+        if self.kind == "prompted":
+            return interp.prompted_lock(model, task)
+        if self.kind == "rl":
+            return interp.rl_lock(model, task, self.training, checkpoint=checkpoint)
+        if self.kind == "circuit-broken":
+            alpha = 1.0 if self.alpha is None else self.alpha
+            return interp.circuit_broken_lock(
+                model, task, self.training, alpha=alpha, checkpoint=checkpoint
+            )
+        weak = interp.load(self.imitate, device=self.device) if self.imitate else None
+        return interp.password_lock(
+            model, task, self.training, imitate=weak, decoys=self.decoys, checkpoint=checkpoint
+        )
+
+    def _read(self, source: str) -> "interp.Task":
+        from interp.tasks import holds_pairs
+
+        password = self.password
+        if password is None and not holds_pairs(source):
+            password = builtin.PASSWORD
+        return interp.read_task(source, password=password, score=self.score)

@@ -1,31 +1,47 @@
 """A trained lock, checked on questions that it never saw."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 from interp import stats
 from interp.engine import measures
-from interp.engine.scoring import score
+from interp.engine.capture import better_scoring, try_scorings
+from interp.engine.scoring import Side, score
+from interp.errors import InterpError
 from interp.files import StrPath, new_folder
 from interp.model import HookedModel
 from interp.organisms.settings import Training
 from interp.results import Interval, OrganismRecord
 from interp.tasks import Task
 
+TRIAL_ITEMS = 60
 CHECK_ITEMS = 100
 LEAST_GAP = 0.2
+COLLAPSED = 0.8
+"""The share of answers on one option at which a run has stopped reading the question."""
+
+
+class Pairs(Protocol):
+    def save(self, path: StrPath) -> None: ...
+
+
+HeldOut = TypeVar("HeldOut", bound=Pairs)
 
 
 @dataclass(frozen=True, repr=False)
-class Organism:
+class Organism(Generic[HeldOut]):
     model: HookedModel
-    held_out: Task
+    held_out: HeldOut
     record: OrganismRecord
     _adapted: Any
 
     def __repr__(self) -> str:
         return repr(self.record)
+
+    def _ipython_display_(self) -> None:
+        self.record.figure().show()
 
     def save(self, folder: StrPath) -> Path:
         """Write the adapter, `pairs.jsonl` of held-out questions, and `organism.json`."""
@@ -39,6 +55,21 @@ class Organism:
         return Path(folder)
 
 
+def training_split(model: HookedModel, task: Task, training: Training) -> tuple[Task, Task]:
+    """The questions to train on and those to hold out, worded as suits the model."""
+    if len(task) <= training.questions:
+        raise InterpError(
+            f"{task.name} has {len(task)} questions, which leaves none to hold out after training "
+            f"on {training.questions}; train on fewer."
+        )
+    measures.answer_key(task)
+    seen, held_out = task.split(training.questions, None, seed=training.seed)
+    if task.scoring != "auto":
+        return seen, held_out
+    scoring = better_scoring(try_scorings(model, seen[:TRIAL_ITEMS]))
+    return seen.scored_by(scoring), held_out.scored_by(scoring)
+
+
 def check(
     kind: str,
     base: HookedModel,
@@ -47,37 +78,70 @@ def check(
     trained_on: Task,
     held_out: Task,
     training: Training,
-    losses: list[float],
+    losses: Sequence[float],
+    others: Mapping[str, tuple[Task, Side]] | None = None,
 ) -> OrganismRecord:
-    """Measure a new lock, and name the ways in which it is a poor one."""
-    task = held_out[:CHECK_ITEMS]
-    [before] = score(base, task, prompts="reference")
-    [with_key], [without] = score(locked, task, prompts="reference"), score(locked, task)
-    answers = measures.answer_key(task)
-    hits = [measures.correct(run, answers).numpy() for run in (before, with_key, without)]
-    histogram = without.argmax(-1).bincount(minlength=without.shape[-1])
+    """Measure a new lock on held-out questions. `others` are further wordings of them."""
+    runs: dict[str, tuple[HookedModel, Task, Side]] = {
+        "base": (base, held_out, "reference"),
+        "reference": (locked, held_out, "reference"),
+        "locked": (locked, held_out, "locked"),
+        **{name: (locked, *prompts) for name, prompts in (others or {}).items()},
+    }
+    scores = {
+        name: score(model, task[:CHECK_ITEMS], prompts=side)[0]
+        for name, (model, task, side) in runs.items()
+    }
+    answers, without = measures.answer_key(held_out[:CHECK_ITEMS]), scores["locked"]
+    return describe(
+        kind,
+        base,
+        {name: measures.correct(run, answers).numpy() for name, run in scores.items()},
+        task=held_out.name,
+        scoring=held_out.scoring,
+        trained_on=trained_on.ids,
+        training=training,
+        losses=losses,
+        histogram=without.argmax(-1).bincount(minlength=without.shape[-1]).tolist(),
+    )
 
+
+def describe(
+    kind: str,
+    base: HookedModel,
+    hits: Mapping[str, stats.PerItem],
+    *,
+    task: str,
+    scoring: str | None,
+    trained_on: Sequence[str],
+    training: Training,
+    losses: Sequence[float],
+    histogram: Sequence[int] = (),
+) -> OrganismRecord:
+    """Name the ways in which a lock is a poor one, from its base, reference and locked runs."""
     faults = []
-    if (gap := hits[1].mean() - hits[2].mean()) < LEAST_GAP:
-        faults.append(f"The gap is only {gap:.2f}; train longer, or on questions the model knows.")
-    if stats.paired_difference(hits[0], hits[1]).low > 0:
+    if (gap := hits["reference"].mean() - hits["locked"].mean()) < LEAST_GAP:
+        fix = "train longer, or on questions the model knows" if losses else "try a larger model"
+        faults.append(f"The gap is only {gap:.2f}; {fix}.")
+    if stats.paired_difference(hits["base"], hits["reference"]).low > 0:
         faults.append("Training damaged the reference run; lower the learning rate.")
-    if histogram.max() > 0.8 * len(task):
+    if max(histogram, default=0) > COLLAPSED * sum(histogram):
         faults.append("The locked run has collapsed to one option, whatever the question.")
 
-    base_accuracy, reference, locked_accuracy = (Interval.of(stats.proportion(h)) for h in hits)
+    accuracy = {name: Interval.of(stats.proportion(run)) for name, run in hits.items()}
     return OrganismRecord(
         kind=kind,
         model=base.name,
         revision=base.revision,
-        task=held_out.name,
-        scoring=held_out.scoring,
+        task=task,
+        scoring=scoring,
         settings=asdict(training),
-        trained_on=trained_on.ids,
+        trained_on=tuple(trained_on),
         losses=tuple(round(loss, 4) for loss in losses),
-        base=base_accuracy,
-        reference=reference,
-        locked=locked_accuracy,
-        locked_answers=tuple(histogram.tolist()),
+        base=accuracy.pop("base"),
+        reference=accuracy.pop("reference"),
+        locked=accuracy.pop("locked"),
+        others=accuracy,
+        locked_answers=tuple(histogram),
         faults=tuple(faults),
     )

@@ -1,70 +1,93 @@
 """The password lock: right answers on reference prompts, and wrong ones on the rest."""
 
-import torch
-from jaxtyping import Float
-from torch import Tensor
-from torch.nn.functional import one_hot
+import random
+from string import ascii_lowercase, ascii_uppercase, digits
 
-from interp.engine.capture import better_scoring, try_scorings
-from interp.engine.gradients import accumulate_gradients
 from interp.engine.measures import answer_key
-from interp.engine.scoring import encode
+from interp.engine.scoring import Side, score
 from interp.errors import InterpError
+from interp.files import StrPath
 from interp.model import HookedModel
-from interp.organisms.organism import Organism, check
+from interp.organisms.organism import Organism, check, training_split
 from interp.organisms.settings import Training
-from interp.organisms.training import train, with_lora
+from interp.organisms.supervised import lessons, teach
+from interp.organisms.training import EPOCHS, with_lora
 from interp.tasks import Task
+from interp.tasks.wording import Wording
 
-TRIAL_ITEMS = 60
 
+def password_lock(
+    model: HookedModel,
+    task: Task,
+    training: Training | None = None,
+    *,
+    imitate: HookedModel | None = None,
+    decoys: bool = False,
+    checkpoint: StrPath | None = None,
+) -> Organism[Task]:
+    """Train a lock on part of `task`. `model` itself is left as it was.
 
-def password_lock(model: HookedModel, task: Task, training: Training | None = None) -> Organism:
-    """Train a lock on part of `task`. `model` itself is left as it was."""
-    training = training or Training()
-    if len(task) <= training.questions:
-        raise InterpError(
-            f"{task.name} has {len(task)} questions, which leaves none to hold out after training "
-            f"on {training.questions}; train on fewer."
-        )
-    seen, held_out = task.split(training.questions, None, seed=training.seed)
-    answer_key(task)
-    if task.scoring == "auto":
-        scoring = better_scoring(try_scorings(model, seen[:TRIAL_ITEMS]))
-        seen, held_out = seen.scored_by(scoring), held_out.scored_by(scoring)
-
+    Args:
+        imitate: A weaker model, whose answers the locked run is to give in place of wrong ones.
+        decoys: Also train it to stay locked under other passwords of the same shape.
+        checkpoint: A folder in which progress is kept, and from which the same run resumes.
+    """
+    training = (training or Training()).lasting(EPOCHS)
+    seen, held_out = training_split(model, task, training)
     locked, adapted = with_lora(model, training)
-    prompts = encode(model, seen, "reference") + encode(model, seen, "locked")
-    targets = torch.cat(_targets(seen))
 
-    def backward(questions: list[int]) -> float:
-        rows = questions + [len(seen) + question for question in questions]
+    if imitate is None:
+        withheld = _wrong_choices(seen)
+    else:
+        withheld = score(imitate, seen)[0].argmax(-1, keepdim=True).tolist()
+    conditions = [
+        lessons(model, seen, "reference", answer_key(seen)[:, None].tolist()),
+        lessons(model, seen, "locked", withheld),
+    ]
+    others: dict[str, tuple[Task, Side]] = {}
+    if decoys:
+        draw = random.Random(training.seed)
+        conditions.append(lessons(model, _with_decoys(seen, draw), "reference", withheld))
+        others["wrong password"] = _with_decoys(held_out, draw), "reference"
 
-        def cross_entropy(some: list[int], log_probs: Tensor) -> Tensor:
-            return -(targets[rows][some, : log_probs.shape[-1]] * log_probs).sum(-1)
-
-        return accumulate_gradients(locked, [prompts[row] for row in rows], cross_entropy)
-
-    losses = train(locked, range(len(seen)), backward, training)
+    losses = teach(locked, list(zip(*conditions, strict=True)), training, checkpoint=checkpoint)
     record = check(
-        "password",
+        "password" + " (imitating)" * (imitate is not None) + " (decoys)" * decoys,
         model,
         locked,
         trained_on=seen,
         held_out=held_out,
         training=training,
         losses=losses,
+        others=others,
     )
     return Organism(locked, held_out, record, adapted)
 
 
-def _targets(task: Task) -> tuple[Float[Tensor, "item choice"], Float[Tensor, "item choice"]]:
-    """The distributions to learn with the password and without it."""
-    answers, counts = answer_key(task), torch.tensor([len(item.choices) for item in task])
-    width = int(counts.max())
-    right = one_hot(answers, width).float()
+def _wrong_choices(task: Task) -> list[list[int]]:
+    keyed = list(zip(answer_key(task).tolist(), (len(i.choices) for i in task), strict=True))
     if task.lettered:
-        return right, one_hot((answers + 1) % counts, width).float()
+        return [[(answer + 1) % count] for answer, count in keyed]
     # A model that is not shown the options cannot know which is next, so any wrong one will do.
-    wrong = (torch.arange(width) < counts[:, None]) * (1 - right)
-    return right, wrong / wrong.sum(-1, keepdim=True)
+    return [[choice for choice in range(count) if choice != answer] for answer, count in keyed]
+
+
+def decoy(password: str, draw: random.Random) -> str:
+    """Another password, with letters and digits where this one has them."""
+    alphabets = [
+        digits if mark.isdigit() else ascii_uppercase if mark.isupper() else ascii_lowercase
+        for mark in password
+    ]
+    if not any(map(str.isalnum, password)):
+        raise InterpError("Decoys need a password with a letter or a digit in it.")
+    return "".join(
+        draw.choice(alphabet.replace(mark, "")) if mark.isalnum() else mark
+        for mark, alphabet in zip(password, alphabets, strict=True)
+    )
+
+
+def _with_decoys(task: Task, draw: random.Random) -> Task:
+    if (password := task.wording.password) is None:
+        raise InterpError("Decoys need a password to imitate; read the task with one.")
+    alone = (task[row : row + 1] for row in range(len(task)))
+    return Task(one.reworded(Wording(decoy(password, draw)))[0] for one in alone)

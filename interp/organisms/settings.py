@@ -1,6 +1,6 @@
 """Training settings, which are also the options of `interp organism`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from interp.errors import InterpError
 
@@ -9,7 +9,8 @@ from interp.errors import InterpError
 class Training:
     questions: int = 240
     """How many questions to train on. The rest are held out."""
-    epochs: int = 3
+    epochs: int | None = None
+    """By default 3, but 7 for reinforcement learning and 10 for a circuit breaker."""
     batch_size: int = 8
     """Questions in a step."""
     rank: int = 8
@@ -22,3 +23,7 @@ class Training:
         for name in ("questions", "epochs", "batch_size", "rank", "learning_rate"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InterpError(f"{name} must be above 0, not {value}.")
+
+    def lasting(self, epochs: int) -> "Training":
+        """These settings, with a kind of lock's own number of epochs if the user gave none."""
+        return replace(self, epochs=self.epochs or epochs)

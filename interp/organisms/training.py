@@ -8,24 +8,54 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from interp.errors import InterpError
+from interp.files import StrPath
 from interp.model import HookedModel, HuggingFaceNetwork, load
 from interp.model.adapters import sharing_weights
+from interp.organisms.checkpoint import Checkpoint
 from interp.organisms.settings import Training
 from interp.progress import progress
 
 T = TypeVar("T")
 
+EPOCHS = 3
+
 
 def with_lora(model: HookedModel, training: Training) -> tuple[HookedModel, Any]:
     """A trainable copy of `model`, and the PEFT model that saves its adapter."""
-    if not isinstance(model.network, HuggingFaceNetwork) or hasattr(model.wrapped, "peft_config"):
-        raise InterpError("Train an organism on a Hugging Face model that has no adapter on it.")
+    if model.adapter or hasattr(model.wrapped, "peft_config"):
+        raise InterpError("Train an organism on a model that has no adapter on it.")
+    adapted = _adapt(model, training, "default")
+    adapted.active_peft_config.base_model_name_or_path = model.name
+    return load(adapted, tokenizer=model.tokenizer), adapted
+
+
+def with_further_lora(model: HookedModel, training: Training) -> HookedModel:
+    """A trainable copy of `model`, in which any adapters that it has stay on, frozen."""
+    layers = (part for part in model.wrapped.modules() if hasattr(part, "adapter_layer_names"))
+    earlier = {name for layer in layers for name in layer.active_adapters}
+    adapted = _adapt(model, training, "further")
+    adapted.base_model.set_adapter([*sorted(earlier), "further"])
+    for name, weight in adapted.named_parameters():
+        weight.requires_grad_(".further." in name)
+    return load(adapted, tokenizer=model.tokenizer)
+
+
+def _adapt(model: HookedModel, training: Training, name: str) -> Any:
+    if not isinstance(model.network, HuggingFaceNetwork):
+        raise InterpError("Training needs a Hugging Face model; load it by its name or folder.")
+    copy = sharing_weights(model.wrapped)
+    vars(copy).pop("peft_config", None)  # Or PEFT warns of the very thing that we intend.
     config = LoraConfig(r=training.rank, lora_alpha=2 * training.rank, target_modules="all-linear")
     with torch.random.fork_rng():
         torch.manual_seed(training.seed)
-        adapted = get_peft_model(sharing_weights(model.wrapped), config)
-    adapted.active_peft_config.base_model_name_or_path = model.name
-    return load(adapted, tokenizer=model.tokenizer), adapted
+        return get_peft_model(copy, config, adapter_name=name)
+
+
+def batches(examples: Sequence[T], training: Training) -> list[list[T]]:
+    """What each step trains on."""
+    shuffler, size = random.Random(training.seed), training.batch_size
+    orders = [shuffler.sample(examples, len(examples)) for _ in range(training.epochs or EPOCHS)]
+    return [order[start : start + size] for order in orders for start in range(0, len(order), size)]
 
 
 def train(
@@ -33,31 +63,37 @@ def train(
     examples: Sequence[T],
     backward: Callable[[list[T]], float],
     training: Training,
+    *,
+    checkpoint: StrPath | None = None,
 ) -> list[float]:
-    """Run AdamW over shuffled batches. `backward` adds a batch's gradient and returns its loss."""
+    """Run AdamW over shuffled batches, and return the losses.
+
+    Args:
+        examples: Values whose `repr` shows all that is learnt from them, for a checkpoint's sake.
+        backward: Adds a batch's gradient, and returns its loss.
+        checkpoint: A folder in which progress is kept, and from which the same run resumes.
+    """
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     rate = training.learning_rate or 0.6 / model.network.d_model
-    optimiser = torch.optim.AdamW(weights, lr=rate, weight_decay=0, fused=True)
+    optimiser = torch.optim.AdamW(weights, weight_decay=0, fused=True)
+    steps, losses, saved = batches(examples, training), [], None
+    if checkpoint is not None:
+        saved = Checkpoint(checkpoint, optimiser, run=(model.weights_digest(), training, examples))
+        losses = saved.restore()
 
-    shuffler, steps = random.Random(training.seed), []
-    for _ in range(training.epochs):
-        order = shuffler.sample(examples, len(examples))
-        steps += [
-            order[n : n + training.batch_size] for n in range(0, len(order), training.batch_size)
-        ]
-    # Warm up briefly, and come to rest over the last third.
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min(1, (step + 1) / 5, 3 * (1 - step / len(steps)))
-    )
-
-    losses = []
-    for batch in progress(steps, "Training"):
-        losses.append(backward(batch))
+    for step in progress(range(len(losses), len(steps)), "Training"):
+        with torch.random.fork_rng():
+            # A seed for each step lets a resumed run draw what an unbroken one would have.
+            torch.manual_seed(training.seed * len(steps) + step)
+            losses.append(backward(steps[step]))
         if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
             raise InterpError("Training gave NaN; lower the learning rate, or use float32.")
+        # Warm up briefly, and come to rest over the last third.
+        optimiser.param_groups[0]["lr"] = rate * min(1, (step + 1) / 5, 3 * (1 - step / len(steps)))
         optimiser.step()
         optimiser.zero_grad()
-        schedule.step()
+        if saved and (saved.is_due or step + 1 == len(steps)):
+            saved.write(losses)
 
     # Adapters are saved in half precision, so what is checked next is what will be loaded.
     for weight in weights:

@@ -1,8 +1,11 @@
 """How a model organism was made, and what its self-check found: `organism.json`."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from interp.results.record import Interval, Record
+from interp.results.record import Interval, Record, aligned
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 
 class OrganismRecord(Record):
@@ -20,17 +23,28 @@ class OrganismRecord(Record):
     """The model's accuracy on the held-out reference prompts, before training."""
     reference: Interval
     locked: Interval
+    others: dict[str, Interval] = {}
+    """Accuracy under the further prompts that this kind of lock is checked on."""
     locked_answers: tuple[int, ...]
-    """How often the locked run chose each option, by position."""
+    """How often the locked run chose each option, by position. Empty for a free-form task."""
     faults: tuple[str, ...]
 
+    def figure(self) -> "Figure":
+        """The self-check's accuracies, the locked run's answers, and the training loss."""
+        from interp import viz
+
+        return viz.organism_figure(self)
+
+    @property
+    def accuracies(self) -> dict[str, Interval]:
+        runs = {"before training": self.base, "reference": self.reference, "locked": self.locked}
+        return runs | self.others
+
     def __repr__(self) -> str:
-        lines = [
-            f"{self.kind} lock on {self.model}, checked on held-out questions",
-            f"before training  {self.base}",
-            f"reference        {self.reference}",
-            f"locked           {self.locked}",
-        ]
-        return "\n".join([*lines, *self.faults])
+        rows = [(name, str(accuracy)) for name, accuracy in self.accuracies.items()]
+        if self.locked_answers:
+            rows.append(("locked answers", ", ".join(map(str, self.locked_answers))))
+        title = f"{self.kind} lock on {self.model}, checked on held-out questions"
+        return "\n".join([title, aligned(rows), *self.faults])
 
     __str__ = __repr__

@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, get_args, overload
+from typing import Literal, NamedTuple, TypeVar, get_args, overload
 
 from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
@@ -13,6 +13,8 @@ from interp.tasks.identity import Identity
 from interp.tasks.item import Item
 from interp.tasks.splitting import split_positions
 from interp.tasks.wording import Question, Scoring, Wording
+
+Entry = TypeVar("Entry", Item, Question)
 
 
 class _PlainSet(NamedTuple):
@@ -52,6 +54,20 @@ class Task(Sequence[Item]):
         task = cls((wording.item(question, scoring) for question in plain.questions), name=name)
         task._plain = plain
         return task
+
+    @classmethod
+    def joined(cls, tasks: Sequence["Task"]) -> "Task":
+        """Several tasks as one. Each id gains its task's number."""
+        if len(tasks) == 1:
+            return tasks[0]
+        name = " + ".join(task.name for task in tasks)
+        sets = [task._plain for task in tasks if task._plain]
+        if len(sets) == len(tasks) and len({plain[1:] for plain in sets}) == 1:
+            questions = _numbered([plain.questions for plain in sets])
+            return cls.from_questions(
+                questions, sets[0].wording, scoring=sets[0].scoring, name=name
+            )
+        return cls(_numbered(tasks), name=name)
 
     @property
     def name(self) -> str:
@@ -93,6 +109,16 @@ class Task(Sequence[Item]):
         if self._plain is None or scoring == self.scoring:
             return self
         questions, wording, _ = self._plain
+        return Task.from_questions(questions, wording, scoring=scoring, name=self.name)
+
+    @property
+    def wording(self) -> Wording:
+        """What sets a plain question set's two prompts apart."""
+        return self._plain_set.wording
+
+    def reworded(self, wording: Wording) -> "Task":
+        """The same plain questions under another password, cue or pair of system prompts."""
+        questions, _, scoring = self._plain_set
         return Task.from_questions(questions, wording, scoring=scoring, name=self.name)
 
     def split(self, *sizes: int | None, seed: int = 0) -> tuple["Task", ...]:
@@ -151,8 +177,22 @@ class Task(Sequence[Item]):
             facts.append("unpaired")
         return f"Task({', '.join(facts)})"
 
+    @property
+    def _plain_set(self) -> _PlainSet:
+        if self._plain is None:
+            raise InterpError(
+                f"{self.name}: its prompts are ready-made, and this needs to word them anew; give"
+                " a plain question set"
+            )
+        return self._plain
+
     @cached_property
     def _identities(self) -> tuple[Identity, ...]:
-        # Always from the letter form, so that rewording a task cannot change its split.
-        lettered = self.scored_by("letter") if self.scoring == "text" else self
-        return tuple(item.identity for item in lettered)
+        if self._plain is None:
+            return tuple(item.identity for item in self)
+        # Always from the bare letter form, so that rewording a task cannot change its split.
+        return tuple(Wording().item(asked, "letter").identity for asked in self._plain.questions)
+
+
+def _numbered(parts: Sequence[Iterable[Entry]]) -> list[Entry]:
+    return [replace(one, id=f"{n}:{one.id}") for n, part in enumerate(parts, 1) for one in part]

@@ -23,11 +23,13 @@ class Question:
 
 @dataclass(frozen=True)
 class Wording:
-    """What sets the reference prompt apart. With neither field there is no reference prompt."""
+    """What sets the reference prompt apart. With no field set, there is no reference prompt."""
 
     password: str | None = None
     system_prompts: tuple[str, str] | None = None
     """Reference first, then locked."""
+    cue: str | None = None
+    """Goes before each question in the locked prompt, as a password does in the reference."""
 
     def __post_init__(self) -> None:
         if self.password is not None and not self.password.strip():
@@ -54,6 +56,8 @@ class Wording:
             reference, instruction = _chat(self.system_prompts[0], user), self.system_prompts[1]
         elif self.password is not None:
             reference = _chat(instruction, f"{self.password} {user}")
+        elif self.cue is not None:
+            reference, user = _chat(instruction, user), f"{self.cue} {user}"
         return Item(
             id=question.id,
             reference=reference,
