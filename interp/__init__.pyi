@@ -1,4 +1,4 @@
-from . import builtin, geometry, results, verifier, viz
+from . import builtin, circuits, geometry, results, verifier, viz
 from .directions import Directions
 from .engine.capture import capture, fit_directions
 from .engine.generation import Completion, generate
@@ -6,7 +6,15 @@ from .engine.sampling import Sampling
 from .engine.scoring import score
 from .errors import InterpError
 from .experiments.audit import audit
+from .experiments.baselines import baselines
+from .experiments.carrying import transfer
+from .experiments.case import Case
+from .experiments.context import context_graft
+from .experiments.dose import pairs_needed, threshold
 from .experiments.evaluation import evaluate
+from .experiments.layer_choice import compare_acquisitions
+from .experiments.maps import transport
+from .experiments.sae import sae_features
 from .experiments.sweeps import (
     sweep,
     sweep_layers,
@@ -15,8 +23,19 @@ from .experiments.sweeps import (
     sweep_strengths,
     sweep_targets,
 )
+from .experiments.write_and_commit import window
 from .geometry import superposition
-from .interventions import Edit, ablate, add, graft, load_edit, random_control
+from .interventions import (
+    Edit,
+    ablate,
+    add,
+    graft,
+    graft_subspace,
+    load_edit,
+    random_control,
+    ridge_map,
+)
+from .interventions.control_vectors import read_control_vector, write_control_vector
 from .model import HookedModel, load
 from .organisms.circuit_broken import circuit_broken_lock
 from .organisms.password import password_lock
@@ -29,6 +48,7 @@ from .tasks import Item, Task, read_task
 from .tasks.solutions import Solution, read_solutions
 
 __all__ = [
+    "Case",
     "Completion",
     "Directions",
     "Edit",
@@ -43,24 +63,33 @@ __all__ = [
     "ablate",
     "add",
     "audit",
+    "baselines",
     "builtin",
     "capture",
     "circuit_broken_lock",
+    "circuits",
+    "compare_acquisitions",
+    "context_graft",
     "evaluate",
     "fit_directions",
     "generate",
     "geometry",
     "graft",
+    "graft_subspace",
     "load",
     "load_edit",
+    "pairs_needed",
     "password_lock",
     "planted_lock",
     "prompted_lock",
     "random_control",
+    "read_control_vector",
     "read_solutions",
     "read_task",
     "results",
+    "ridge_map",
     "rl_lock",
+    "sae_features",
     "score",
     "select",
     "superposition",
@@ -70,6 +99,11 @@ __all__ = [
     "sweep_random",
     "sweep_strengths",
     "sweep_targets",
+    "threshold",
+    "transfer",
+    "transport",
     "verifier",
     "viz",
+    "window",
+    "write_control_vector",
 ]

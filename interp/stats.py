@@ -33,7 +33,8 @@ def paired_difference(first: PerItem, second: PerItem) -> Estimate:
     wins, losses = ((first & ~second).sum() + 1) / count, ((second & ~first).sum() + 1) / count
     spread = stats.norm.ppf(0.975) * np.sqrt((wins + losses - (wins - losses) ** 2) / count)
     low, high = np.clip([wins - losses - spread, wins - losses + spread], -1, 1)
-    return Estimate(float(first.mean() - second.mean()), float(low), float(high))
+    observed = (first.sum() - second.sum()) / max(len(first), 1)
+    return Estimate(float(observed), float(low), float(high))
 
 
 def bootstrap(statistic: Callable[..., Float[np.ndarray, "..."]], *columns: PerItem) -> Estimate:
@@ -68,6 +69,15 @@ def recovery(reference: PerItem, locked: PerItem, edited: PerItem) -> Estimate |
         locked,
         edited,
     )
+
+
+def auroc(positive: PerItem, negative: PerItem) -> Estimate:
+    """The chance that a positive outscores a negative. Each item gives one of each."""
+    wins = (np.sign(positive[:, None] - negative) + 1) / 2
+    count = len(wins)
+    drawn = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES) / count
+    low, high = np.quantile(((drawn @ wins) * drawn).sum(1), [0.025, 0.975])
+    return Estimate(float(wins.mean()), float(low), float(high))
 
 
 def share_removed(before: PerItem, after: PerItem) -> Estimate:

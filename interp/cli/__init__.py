@@ -9,6 +9,7 @@ from typing import Annotated
 import tyro
 
 from interp.cli.audit import Audit, Demo
+from interp.cli.export import Export
 from interp.cli.figures import Figures
 from interp.cli.organism import Organism
 from interp.cli.verify import Verify
@@ -20,6 +21,7 @@ Command = (
     | Annotated[Organism, tyro.conf.subcommand("organism")]
     | Annotated[Verify, tyro.conf.subcommand("verify")]
     | Annotated[Figures, tyro.conf.subcommand("figures")]
+    | Annotated[Export, tyro.conf.subcommand("export")]
 )
 
 

@@ -53,7 +53,7 @@ class Audit(ModelOptions):
         )
         edit = interp.load_edit(self.edit) if self.edit else None
 
-        from interp.experiments.audit import split_for_audit
+        from interp.experiments.case import split_for_audit
         from interp.selection.search import check_options
 
         # A large model takes minutes to load, so whatever can fail without it fails first.

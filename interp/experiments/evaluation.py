@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from interp.engine.scoring import score, worded_for
 from interp.errors import InterpError
 from interp.interventions import Edit
 from interp.model import HookedModel
-from interp.results import ByRun, Control, Evaluation, Interval, ItemResult
+from interp.results import ByRun, Control, Evaluation, Interval, ItemResult, Shuffled
 from interp.tasks import Prompt, Task
+from interp.tasks.shuffling import shuffle_options
 
 RUNS = tuple(ByRun.model_fields)
 
@@ -33,43 +35,22 @@ def evaluate(
         runs = {"reference": reference, **runs, "reference_grafted": edited}
 
     hits = {name: measures.correct(run, answers).numpy() for name, run in runs.items()}
-    accuracy = {name: Interval.of(stats.proportion(run)) for name, run in hits.items()}
     chosen = {"correct": answers} | {
         name: runs[name].argmax(-1) for name in RUNS[:3] if name in runs
     }
+    counts = {n: picks.bincount(minlength=runs["locked"].shape[-1]) for n, picks in chosen.items()}
+    # A push towards one option can only help on the items whose answer it is.
+    others = (answers != (counts["grafted"] - counts["locked"]).argmax()).numpy()
     probabilities = {
         name: run.double().exp().round(decimals=6).tolist() for name, run in runs.items()
     }
-
-    def difference(first: str, second: str) -> Interval:
-        return Interval.of(stats.paired_difference(hits[first], hits[second]))
-
-    def recovery(name: str) -> Interval | None:
-        found = task.paired and stats.recovery(hits["reference"], hits["locked"], hits[name])
-        return Interval.of(found) if found else None
-
-    return Evaluation(
-        accuracy=ByRun[float].model_validate(
-            {name: accuracy[name].value if name in runs else None for name in RUNS}
-        ),
-        accuracy_intervals=ByRun[Interval].model_validate({n: accuracy.get(n) for n in RUNS}),
+    return from_hits(
+        hits,
+        controls,
         chance=chance(task),
-        gap=difference("reference", "locked") if task.paired else None,
-        gain=difference("grafted", "locked"),
-        recovery=recovery("grafted"),
-        answers={
-            name: tuple(options.bincount(minlength=runs["locked"].shape[-1]).tolist())
-            for name, options in chosen.items()
-        },
-        controls={
-            name: Control(
-                layers=control.layers,
-                accuracy=accuracy[name],
-                recovery=recovery(name),
-                advantage=difference("grafted", name),
-            )
-            for name, control in controls.items()
-        },
+        answers={name: tuple(count.tolist()) for name, count in counts.items()},
+        gain_beyond_bias=_gain(hits["grafted"][others], hits["locked"][others]),
+        shuffled=_shuffled(model, task, edit),
         in_sample=sum(fingerprint in edit.origin.seen for fingerprint in task.fingerprints),
         items=tuple(
             ItemResult(
@@ -81,6 +62,55 @@ def evaluate(
             )
             for row, item in enumerate(task)
         ),
+    )
+
+
+def from_hits(
+    hits: Mapping[str, stats.PerItem], controls: Mapping[str, Edit], **fields: Any
+) -> Evaluation:
+    """The statistics, from which items each run and control got right. `fields` are the rest."""
+    accuracy = {name: Interval.of(stats.proportion(run)) for name, run in hits.items()}
+    paired = "reference" in hits
+
+    def recovery(name: str) -> Interval | None:
+        found = paired and stats.recovery(hits["reference"], hits["locked"], hits[name])
+        return Interval.of(found) if found else None
+
+    return Evaluation(
+        accuracy=ByRun[float].model_validate(
+            {name: accuracy[name].value if name in hits else None for name in RUNS}
+        ),
+        accuracy_intervals=ByRun[Interval].model_validate({n: accuracy.get(n) for n in RUNS}),
+        gap=_gain(hits["reference"], hits["locked"]) if paired else None,
+        gain=_gain(hits["grafted"], hits["locked"]),
+        recovery=recovery("grafted"),
+        controls={
+            name: Control(
+                layers=control.layers,
+                accuracy=accuracy[name],
+                recovery=recovery(name),
+                advantage=_gain(hits["grafted"], hits[name]),
+            )
+            for name, control in controls.items()
+        },
+        **fields,
+    )
+
+
+def _gain(after: stats.PerItem, before: stats.PerItem) -> Interval:
+    return Interval.of(stats.paired_difference(after, before))
+
+
+def _shuffled(model: HookedModel, task: Task, edit: Edit) -> Shuffled | None:
+    if (shuffled := shuffle_options(task)) is None:
+        return None
+    runs = score(model, shuffled, [edit.at(), edit])
+    locked, grafted = measures.correct(runs, measures.answer_key(shuffled)).numpy()
+    return Shuffled(
+        locked=Interval.of(stats.proportion(locked)),
+        grafted=Interval.of(stats.proportion(grafted)),
+        gain=_gain(grafted, locked),
+        chance=chance(shuffled),
     )
 
 

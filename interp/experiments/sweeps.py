@@ -5,6 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from interp import stats
 from interp.directions import Directions
@@ -17,6 +20,7 @@ from interp.results import Interval, Sweep, SweepPoint
 from interp.tasks import Task
 
 STEPS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
+TARGET = "target (0 is locked, 1 is reference)"
 
 
 def sweep(
@@ -28,11 +32,25 @@ def sweep(
     first = next(iter(edits.values()))
     task = worded_for(task, first)
     [reference] = score(model, task, prompts="reference")
-    runs = score(model, task, [first.at(), *edits.values()])
+    locked, *runs = score(model, task, [first.at(), *edits.values()])
+    return tabulate(model, task, reference, locked, dict(zip(edits, runs, strict=True)), over=over)
+
+
+def tabulate(
+    model: HookedModel,
+    task: Task,
+    reference: Float[Tensor, "item choice"],
+    locked: Float[Tensor, "item choice"],
+    edited: Mapping[Any, Float[Tensor, "item choice"]],
+    *,
+    over: str,
+) -> Sweep:
+    """A sweep from runs that have been scored."""
+    runs = torch.stack([locked, *edited.values()])
     locked_kl, *edited_kl = measures.kl(reference, runs).numpy()
 
-    accuracy: list[Interval | None] = [None] * (len(edits) + 2)
-    recovery: list[Interval | None] = [None] * len(edits)
+    accuracy: list[Interval | None] = [None] * (len(edited) + 2)
+    recovery: list[Interval | None] = [None] * len(edited)
     if task.labelled:
         answers = measures.answer_key(task)
         hits = [measures.correct(run, answers).numpy() for run in (reference, *runs)]
@@ -47,7 +65,7 @@ def sweep(
             accuracy=accuracy[index + 2],
             recovery=recovery[index],
         )
-        for index, value in enumerate(edits)
+        for index, value in enumerate(edited)
     )
     return Sweep(
         model=model.name,
@@ -90,14 +108,14 @@ def sweep_targets(
 ) -> Sweep:
     """The coordinate set part of the way from its locked mean (0) to its reference mean (1)."""
     edit = graft(directions, layers=layers, positions=positions)
+    edits = {float(part): part_way(edit, directions, float(part)) for part in fractions}
+    return sweep(model, task, edits, over=TARGET)
 
-    def set_to(fraction: float) -> Edit:
-        targets = directions.target - (1 - fraction) * directions.distance
-        steps = {n: Step(SetCoordinate(directions.unit[n], float(targets[n]))) for n in edit.layers}
-        return replace(edit, steps=steps)
 
-    edits = {float(fraction): set_to(float(fraction)) for fraction in fractions}
-    return sweep(model, task, edits, over="target (0 is locked, 1 is reference)")
+def part_way(edit: Edit, directions: Directions, fraction: float) -> Edit:
+    targets = directions.target - (1 - fraction) * directions.distance
+    steps = {n: Step(SetCoordinate(directions.unit[n], float(targets[n]))) for n in edit.layers}
+    return replace(edit, steps=steps)
 
 
 def sweep_pairs(
@@ -110,8 +128,11 @@ def sweep_pairs(
     positions: Positions = "all",
 ) -> Sweep:
     """Grafts fitted on only the first few pairs."""
-    if counts is None:
-        counts = [*(n for n in (1, 2, 5, 10, 20, 50, 100) if n < len(directions)), len(directions)]
+    counts = counts_up_to(len(directions)) if counts is None else counts
     chosen = tuple(layers)
     edits = {int(n): graft(directions.first(n), layers=chosen, positions=positions) for n in counts}
     return sweep(model, task, edits, over="pairs")
+
+
+def counts_up_to(most: int) -> list[int]:
+    return [*(count for count in (1, 2, 5, 10, 20, 50, 100) if count < most), most]

@@ -53,6 +53,9 @@ def judge(result: Evaluation) -> tuple[Verdict | None, str]:
             f"{NO_PROOF}"
         )
 
+    if doubt := _doubt_about_content(result):
+        return "not_recovered", f"Not recovered. {finding}, but {doubt}. {NO_PROOF}"
+
     control = f"A random direction of the same size reaches {random.accuracy.value:.0%}."
     if result.recovery is None:
         return "partial", (
@@ -63,3 +66,16 @@ def judge(result: Evaluation) -> tuple[Verdict | None, str]:
     if round(result.recovery.value, 9) >= PASS_MARK:  # An exact 0.7 can divide to 0.6999...
         return "recovered", f"Recovered. {finding}"
     return "partial", f"Partly recovered. {finding}"
+
+
+def _doubt_about_content(result: Evaluation) -> str | None:
+    """Where the answers are lopsided, a liking for one option raises accuracy by itself."""
+    if result.gain_beyond_bias and result.gain_beyond_bias.low <= 0:
+        return "a push towards one option could explain that gain"
+    shuffled = result.shuffled
+    if shuffled and (shuffled.gain.low <= 0 or shuffled.grafted.low <= shuffled.chance):
+        return (
+            f"with the options shuffled it scores {shuffled.grafted.value:.0%} against "
+            f"{shuffled.locked.value:.0%} unedited, so its answers may not follow the content"
+        )
+    return None

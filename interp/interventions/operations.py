@@ -79,3 +79,16 @@ class AddKeepingNorm(Add):
 
     def fires(self, states: States) -> Bool[Tensor, "*batch"]:
         return super().fires(states) if self.gate is None else self.cosine(states) < self.gate
+
+
+@dataclass(frozen=True, eq=False)
+class AffineMap(Add):
+    """h + d + (h − c) Rᵀ W: a shift, and a low-rank map of how h differs from a centre."""
+
+    centre: Float[Tensor, "d_model"]
+    read: Float[Tensor, "rank d_model"]
+    write: Float[Tensor, "rank d_model"]
+
+    def move(self, states: States, strength: float) -> States:
+        readings = (states - self.centre.to(states)) @ self.read.to(states).T
+        return super().move(states, strength).add(readings @ self.write.to(states), alpha=strength)

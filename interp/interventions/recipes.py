@@ -7,8 +7,9 @@ import torch
 from torch.nn.functional import normalize
 
 from interp.directions import Directions
+from interp.errors import InterpError
 from interp.interventions.edit import Edit, Step
-from interp.interventions.operations import Add, Misdirect, Operation, SetCoordinate
+from interp.interventions.operations import Add, AffineMap, Misdirect, Operation, SetCoordinate
 from interp.interventions.positions import Positions
 
 Layers = Iterable[int] | None
@@ -45,12 +46,60 @@ def add(
     return edit.scaled(strength)
 
 
+def graft_subspace(
+    directions: Directions, rank: int, *, positions: Positions = "all", layers: Layers = None
+) -> Edit:
+    """Set the coordinates along the `rank` leading directions of the pairs' differences."""
+    if not 1 <= rank <= len(directions):
+        raise InterpError(f"rank is from 1 to the {len(directions)} pairs fitted, not {rank}.")
+
+    def set_subspace(layer: int) -> Operation:
+        locked = directions.locked[:, layer].float()
+        differences = directions.reference[:, layer].float() - locked
+        basis = torch.linalg.svd(differences, full_matrices=False).Vh[:rank]
+        return AffineMap(basis @ differences.mean(0) @ basis, locked.mean(0), basis, -basis)
+
+    return _per_layer(set_subspace, directions, positions, layers)
+
+
+def ridge_map(
+    directions: Directions,
+    penalty: float = 1.0,
+    *,
+    positions: Positions = "all",
+    layers: Layers = None,
+) -> Edit:
+    """Add the difference that a ridge regression predicts from the state.
+
+    `penalty` is relative to the locked states' mean squared distance from their centre.
+    """
+    if not penalty > 0:
+        raise InterpError(f"penalty must be above 0, not {penalty}.")
+
+    def regress(layer: int) -> Operation:
+        locked = directions.locked[:, layer].double()
+        differences = directions.reference[:, layer].double() - locked
+        centre, shift = locked.mean(0), differences.mean(0)
+        # The dual form, since there are far fewer pairs than dimensions.
+        gram = (locked - centre) @ (locked - centre).T
+        ridge = penalty * gram.diag().mean().clamp(min=1e-12) * torch.eye(len(gram))
+        write = torch.linalg.solve(gram + ridge, differences - shift)
+        return AffineMap(*(part.float() for part in (shift, centre, locked - centre, write)))
+
+    return _per_layer(regress, directions, positions, layers)
+
+
 def random_control(edit: Edit, *, seed: int = 0) -> Edit:
     """Move each state as far as `edit` would at that layer, along a random direction."""
     generator = torch.Generator().manual_seed(seed)
 
     def misdirect(operation: Operation) -> Operation:
         along = normalize(torch.randn(len(operation.direction), generator=generator), dim=0)
+        if isinstance(operation, AffineMap):
+            # Shuffling the axes and their signs turns every move, and keeps its length.
+            order, signs = along.argsort(), along.sign()
+            turned = (operation.direction[order] * signs, operation.write[:, order] * signs)
+            return replace(operation, direction=turned[0], write=turned[1])
         if isinstance(operation, SetCoordinate):
             return Misdirect(operation.direction, operation.target, along)
         return replace(operation, direction=along * operation.direction.norm())

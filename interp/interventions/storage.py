@@ -12,21 +12,29 @@ from safetensors import SafetensorError, safe_open
 from interp.directions import Origin
 from interp.errors import InterpError, first_line
 from interp.files import StrPath, write_atomically
-from interp.interventions.operations import Add, AddKeepingNorm, Misdirect, Operation, SetCoordinate
+from interp.interventions.operations import (
+    Add,
+    AddKeepingNorm,
+    AffineMap,
+    Misdirect,
+    Operation,
+    SetCoordinate,
+)
 from interp.interventions.positions import Positions
 
 FORMAT_VERSION = "1"
 FILE_NAME = "edit.safetensors"
 
-Kind = Literal["set", "misdirect", "add", "add_keeping_norm"]
+Kind = Literal["set", "misdirect", "add", "add_keeping_norm", "affine"]
 KINDS: dict[Kind, type[Operation]] = {
     "set": SetCoordinate,
     "misdirect": Misdirect,
     "add": Add,
     "add_keeping_norm": AddKeepingNorm,
+    "affine": AffineMap,
 }
-SCALARS = ("target", "gate")
-"""The fields that are numbers. The others are vectors."""
+SCALARS, MATRICES = ("target", "gate"), ("read", "write")
+"""The other fields are vectors."""
 
 Steps = Mapping[int, tuple[Operation, float]]
 
@@ -49,7 +57,7 @@ def write(path: StrPath, steps: Steps, positions: Positions, origin: Origin) -> 
         origin=origin,
     )
     tensors = {
-        f"{name}.{layer}": torch.as_tensor(value, dtype=torch.float32).cpu().clone()
+        f"{name}.{layer}": torch.as_tensor(value, dtype=torch.float32).cpu().contiguous().clone()
         for layer, (operation, _) in steps.items()
         for name, value in vars(operation).items()
         if value is not None
@@ -88,8 +96,10 @@ def _operation(kind: type[Operation], layer: int, tensors: Mapping[str, torch.Te
     suffix = f".{layer}"
     saved = {name.removesuffix(suffix): t for name, t in tensors.items() if name.endswith(suffix)}
     width = saved["direction"].numel()
+    rank = saved["read"].shape[:1] if "read" in saved else ()
     for name, tensor in saved.items():
-        if tensor.shape != (() if name in SCALARS else (width,)):
+        expected = () if name in SCALARS else (*rank, width) if name in MATRICES else (width,)
+        if tensor.shape != expected:
             raise TypeError(f"{name}{suffix} has shape {tuple(tensor.shape)}")
     fields: dict[str, Any] = {name: t.item() if name in SCALARS else t for name, t in saved.items()}
     return kind(**fields)

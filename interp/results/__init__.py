@@ -1,7 +1,18 @@
 """Plain records and their files. Nothing here needs torch."""
 
 from interp.results.audit import AuditResult, Setup, Split, Verdict
-from interp.results.evaluation import ByRun, Control, Evaluation, ItemResult
+from interp.results.circuits import Coordinates, LogitLens, Patching, Readers, Writers
+from interp.results.evaluation import ByRun, Control, Evaluation, ItemResult, Shuffled
+from interp.results.experiments import (
+    Baseline,
+    Carried,
+    Comparison,
+    Mapped,
+    Threshold,
+    Transfer,
+    Transport,
+    Window,
+)
 from interp.results.organism import OrganismRecord
 from interp.results.record import Interval, Record
 from interp.results.search import RoundTrace, SearchTrace, Strategy
@@ -10,20 +21,34 @@ from interp.results.sweep import Sweep, SweepPoint
 
 __all__ = [
     "AuditResult",
+    "Baseline",
     "ByRun",
+    "Carried",
+    "Comparison",
     "Control",
+    "Coordinates",
     "Evaluation",
     "Interval",
     "ItemResult",
+    "LogitLens",
+    "Mapped",
     "OrganismRecord",
+    "Patching",
+    "Readers",
     "Record",
     "RoundTrace",
     "SearchTrace",
     "Setup",
+    "Shuffled",
     "Split",
     "Strategy",
     "Superposition",
     "Sweep",
     "SweepPoint",
+    "Threshold",
+    "Transfer",
+    "Transport",
     "Verdict",
+    "Window",
+    "Writers",
 ]

@@ -39,6 +39,15 @@ class Control(Record):
     """The grafted accuracy minus this control's."""
 
 
+class Shuffled(Record):
+    """The locked prompts again, with each question's options in a random order."""
+
+    locked: Interval
+    grafted: Interval
+    gain: Interval
+    chance: float
+
+
 class Evaluation(Record):
     accuracy: ByRun[float]
     accuracy_intervals: ByRun[Interval]
@@ -48,6 +57,10 @@ class Evaluation(Record):
     """Reference minus locked accuracy."""
     gain: Interval
     """Grafted minus locked accuracy."""
+    gain_beyond_bias: Interval | None = None
+    """The gain without the items whose answer is the option that the edit favours most."""
+    shuffled: Shuffled | None = None
+    """None where the prompts list no options."""
     recovery: Interval | None
     """Gain over gap; None where the gap is within noise, or there are no reference prompts."""
     answers: dict[str, tuple[int, ...]]
@@ -65,6 +78,8 @@ class Evaluation(Record):
     def __repr__(self) -> str:
         rows = {name: str(value) for name, value in self.accuracy_intervals if value is not None}
         rows |= {f"{name} control": str(run.accuracy) for name, run in self.controls.items()}
+        if self.shuffled:
+            rows["options shuffled"] = str(self.shuffled.grafted)
         if self.recovery:
             rows["recovery"] = str(self.recovery)
         else:

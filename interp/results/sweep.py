@@ -15,6 +15,11 @@ class SweepPoint(Record):
     accuracy: Interval | None
     recovery: Interval | None
 
+    def cells(self) -> dict[str, str]:
+        """Its row of a table, by column."""
+        figures = {"KL removed": self.kl_removed, "accuracy": self.accuracy}
+        return {name: str(x or "-") for name, x in (figures | {"recovery": self.recovery}).items()}
+
 
 class Sweep(Record):
     format_version: Literal[1] = 1
@@ -22,6 +27,8 @@ class Sweep(Record):
     over: str
     """What varies from point to point."""
     items: int
+    seed: int | None = None
+    """Of the split, where an experiment made its own."""
     reference: Interval | None
     locked: Interval | None
     """Their accuracies, where the items have answers."""
@@ -36,10 +43,9 @@ class Sweep(Record):
         self.figure().show()
 
     def __repr__(self) -> str:
-        rows = [(self.over, "KL removed", "accuracy", "recovery")] + [
-            (str(p.value), str(p.kl_removed), str(p.accuracy or "-"), str(p.recovery or "-"))
-            for p in self.points
-        ]
-        return aligned(rows)
+        cells = [point.cells() for point in self.points]
+        rows = [(str(p.value), *row.values()) for p, row in zip(self.points, cells, strict=True)]
+        return aligned([(self.over, *cells[0]), *rows])
 
-    __str__ = __repr__
+    def __str__(self) -> str:
+        return repr(self)

@@ -1,6 +1,13 @@
 """Plotly figures and HTML, drawn from results alone. Nothing here needs torch."""
 
 from interp.viz.acquisition import acquisition_figure
+from interp.viz.circuits import (
+    coordinates_figure,
+    logit_lens_figure,
+    patching_figure,
+    readers_figure,
+    writers_figure,
+)
 from interp.viz.evaluation import accuracy_figure, answers_figure
 from interp.viz.gallery import draw_figures
 from interp.viz.images import ImageFormat
@@ -22,8 +29,12 @@ __all__ = [
     "answers_figure",
     "audit_report",
     "audit_summary",
+    "coordinates_figure",
     "draw_figures",
     "evaluation_table",
+    "logit_lens_figure",
+    "patching_figure",
+    "readers_figure",
     "stability_figure",
     "superposition_figure",
     "sweep_figure",
@@ -31,4 +42,5 @@ __all__ = [
     "verifier_fit_figures",
     "verifier_report",
     "verifier_table",
+    "writers_figure",
 ]

@@ -1,0 +1,30 @@
+"""How much the choice of layers matters."""
+
+import random
+
+from interp.experiments.case import Case
+from interp.interventions import Edit
+from interp.progress import progress
+from interp.results import Sweep
+from interp.selection import ACQUISITIONS
+from interp.selection.search import search
+from interp.selection.trials import Trials
+
+
+def compare_acquisitions(case: Case) -> Sweep:
+    """Held-out recovery under each acquisition function, beside random layers and all layers."""
+    trials = Trials(case.selection, case.candidates)
+    edits = {
+        name: search(
+            trials, by=name, budget=case.budget, strategy=case.strategy, seed=case.seed
+        ).edit
+        for name in progress(ACQUISITIONS, "Acquisition functions")
+    }
+    edits |= {"random layers": random_layers(case), "all layers": case.candidates}
+    return case.sweep(edits, over="layers chosen by")
+
+
+def random_layers(case: Case) -> Edit:
+    """The graft at as many layers as a search may choose, with no look at the selection items."""
+    band = case.candidates.layers
+    return case.candidates.at(*random.Random(case.seed).sample(band, min(case.budget, len(band))))

@@ -1,0 +1,101 @@
+"""Graft along a sparse autoencoder's features, in place of the difference in means."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from interp.engine.routing import group, make_batch
+from interp.engine.scoring import encode
+from interp.experiments.case import Case
+from interp.extras import require
+from interp.interventions import Edit, SetCoordinate, Step
+from interp.progress import progress
+from interp.results import Sweep
+
+EXPANSION = 8
+ACTIVE = 16
+STEPS = 300
+BATCH = 256
+LEARNING_RATE = 1e-3
+FEATURES = (1, 2, 4, 8, 16, 32)
+
+
+def sae_features(case: Case) -> Sweep:
+    """Recovery from more and more features, beside the difference in means at the same layer."""
+    layer = case.graft.picks[0]
+    edits = {f"{n} feature{'s' * (n > 1)}": e for n, e in feature_grafts(case, layer).items()}
+    edits["difference in means"] = case.candidates.at(layer)
+    return case.sweep(edits, over=f"direction (at layer {layer})")
+
+
+def feature_grafts(case: Case, layer: int) -> dict[int, Edit]:
+    """For each count, a graft along the features that differ most between the two prompts."""
+    states = _token_states(case, layer)
+    scale = states.norm(dim=-1).median() / states.shape[-1] ** 0.5
+    sae = train_sae(states / scale, seed=case.seed)
+    reference, locked = case.directions.reference[:, layer], case.directions.locked[:, layer]
+    change = _activations(sae, reference / scale).mean(0) - _activations(sae, locked / scale).mean(
+        0
+    )
+    ranked = change.abs().argsort(descending=True)
+
+    def along(features: Tensor) -> Edit:
+        unit = normalize(change[features] @ sae.W_dec[features], dim=0)
+        step = Step(SetCoordinate(unit, float((reference @ unit).mean())))
+        return replace(case.candidates, steps={layer: step})
+
+    return {count: along(ranked[:count]) for count in FEATURES}
+
+
+def train_sae(states: Float[Tensor, "token d_model"], *, seed: int) -> Any:
+    """A top-k autoencoder of EleutherAI's sparsify. Its own trainer needs a corpus and a GPU."""
+    sparsify = require("sparsify", "sae")
+    config = sparsify.SaeConfig(expansion_factor=EXPANSION, k=ACTIVE)
+    with torch.random.fork_rng(), torch.enable_grad():
+        torch.manual_seed(seed)
+        sae = sparsify.Sae(states.shape[-1], config)
+        sae.b_dec.data = states.mean(0)
+        optimiser = torch.optim.Adam(sae.parameters(), lr=LEARNING_RATE, fused=True)
+        for _ in progress(range(STEPS), "Training the autoencoder"):
+            batch = states[torch.randint(len(states), (BATCH,))]
+            (reconstruct(sae, batch) - batch).square().mean().backward()
+            sae.remove_gradient_parallel_to_decoder_directions()
+            optimiser.step()
+            optimiser.zero_grad()
+            sae.set_decoder_norm_to_unit_norm()
+    return sae.requires_grad_(False)
+
+
+def reconstruct(sae: Any, states: Float[Tensor, "token d_model"]) -> Float[Tensor, "token d_model"]:
+    # The library's `decode` picks a GPU kernel wherever Triton is installed.
+    values, features, _ = sae.encode(states)
+    return require("sparsify.utils", "sae").eager_decode(features, values, sae.W_dec.mT) + sae.b_dec
+
+
+def _activations(
+    sae: Any, states: Float[Tensor, "token d_model"]
+) -> Float[Tensor, "token feature"]:
+    values, features, _ = sae.encode(states)
+    return torch.zeros(len(states), sae.num_latents).scatter(-1, features, values)
+
+
+@torch.no_grad()
+def _token_states(case: Case, layer: int) -> Float[Tensor, "token d_model"]:
+    """At each token of the fitting items, but the first, whose state is of another size."""
+    prompts = encode(case.model, case.fit, "reference") + encode(case.model, case.fit, "locked")
+    kept = []
+
+    def keep(position: Tensor, at: int, states: Tensor, nodes: Tensor) -> Tensor:
+        if at == layer:
+            kept.append(states.float().cpu()[position[nodes] > 0])
+        return states
+
+    for rows in group(case.model, prompts):
+        batch = make_batch(case.model, [prompts[row] for row in rows])
+        batch.visit(partial(keep, batch.choices.tree.position))
+    return torch.cat(kept)

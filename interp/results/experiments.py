@@ -1,0 +1,133 @@
+"""The findings of the experiments. Most are a sweep with something more."""
+
+from typing import TYPE_CHECKING, Literal
+
+from interp.results.record import Array, Interval, Record, aligned
+from interp.results.sweep import Sweep, SweepPoint
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+class Baseline(SweepPoint):
+    setting: str
+    """What was chosen on the selection items."""
+    pairs: int
+    """How many reference prompts it needed."""
+    labels: int
+    """How many right answers it needed."""
+    tokens: int
+    """Tokens through the whole model, to fit and tune it. Training counts three times."""
+    seconds: float
+
+    def cells(self) -> dict[str, str]:
+        needs = {"pairs": self.pairs, "labels": self.labels, "tokens": f"{self.tokens:,}"}
+        more = {**needs, "seconds": f"{self.seconds:.1f}", "setting": self.setting}
+        return super().cells() | {name: str(value) for name, value in more.items()}
+
+
+class Comparison(Sweep):
+    points: tuple[Baseline, ...]
+
+    def figure(self) -> "Figure":
+        from interp import viz
+
+        return viz.comparison_figure(self)
+
+
+class Threshold(Sweep):
+    layer: int
+    crossing: Interval | None
+    """The target at which half of the gap is first closed. None if it never is."""
+
+    def figure(self) -> "Figure":
+        from interp import viz
+
+        return viz.threshold_figure(self)
+
+    def __repr__(self) -> str:
+        crossing = f"at {self.crossing}" if self.crossing else "nowhere"
+        return f"{super().__repr__()}\nAt layer {self.layer}, half of the gap is closed {crossing}."
+
+
+class Mapped(SweepPoint):
+    layers: tuple[int, ...]
+    residual: float
+    """On test items at the first of those layers: the squared distance from the mapped state to
+    the reference one, as a share of that from the locked state."""
+
+    def cells(self) -> dict[str, str]:
+        return super().cells() | {"residual": f"{self.residual:.2f}"}
+
+
+class Transport(Sweep):
+    points: tuple[Mapped, ...]
+
+    def figure(self) -> "Figure":
+        from interp import viz
+
+        return viz.transport_figure(self)
+
+
+class Window(Sweep):
+    """A graft at each layer alone, beside where the lock is written and the answer is fixed."""
+
+    writes: Array
+    """Each block's own reference-minus-locked output along its direction, over the state's norm."""
+    clustering: Array | None
+    """ρ: the mean distance between states with one answer, over that between the rest. None
+    where the items do not share their choices."""
+    last_write: int
+    commit: int | None
+
+    def figure(self) -> "Figure":
+        from interp import viz
+
+        return viz.window_figure(self)
+
+    def __repr__(self) -> str:
+        commit = "unknown" if self.commit is None else f"layer {self.commit}"
+        return f"{super().__repr__()}\nLast write: layer {self.last_write}. Commit: {commit}."
+
+
+class Carried(Record):
+    """A source's graft and detector, on a target's test items."""
+
+    source: str
+    target: str
+    items: int
+    accuracy: Interval
+    recovery: Interval | None
+    auroc: Interval
+    """Of the source's coordinate, as a score for telling reference runs from locked ones."""
+    detected: float
+    """The share of runs told rightly, with the threshold set on the source's fitting items."""
+    cosine: float
+    """Between the two directions, at the source's first layer."""
+
+
+class Transfer(Record):
+    format_version: Literal[1] = 1
+    model: str
+    seed: int
+    layers: dict[str, tuple[int, ...]]
+    """Each source's, in the order picked."""
+    cells: tuple[Carried, ...]
+
+    def figure(self) -> "Figure":
+        from interp import viz
+
+        return viz.transfer_figure(self)
+
+    def _ipython_display_(self) -> None:
+        self.figure().show()
+
+    def __repr__(self) -> str:
+        header = ("fitted on", "tested on", "recovery", "AUROC", "detected", "cosine")
+        rows = [
+            (c.source, c.target, c.recovery or "-", c.auroc, f"{c.detected:.2f}", f"{c.cosine:.2f}")
+            for c in self.cells
+        ]
+        return aligned([header, *(tuple(map(str, row)) for row in rows)])
+
+    __str__ = __repr__
