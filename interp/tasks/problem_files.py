@@ -1,0 +1,94 @@
+"""`read_problems`: from MBPP, or a free-form file of your own, to problems."""
+
+from dataclasses import replace
+
+from interp.errors import InterpError
+from interp.tasks.item import Message, Prompt
+from interp.tasks.paired import PROMPT_COLUMNS, _prompt
+from interp.tasks.problems import Problem, Problems
+from interp.tasks.rows import Row, Source, read_rows, row_ids, source_name
+from interp.tasks.wording import Wording
+
+ID = ("id", "unique_id", "task_id")
+STEM = ("prompt", "question", "problem", "text")
+ANSWER = ("answer", "code", "solution")
+TESTS = ("tests", "test_list")
+SETUP = ("setup", "test_imports")
+
+INSTRUCTION = "Solve the problem."
+OPEN_BLOCK = "```python\n"
+
+
+def read_problems(
+    source: Source, *, password: str | None = None, system_prompts: tuple[str, str] | None = None
+) -> Problems:
+    """Read problems with `reference` and `locked` prompts, or make those from a plain set.
+
+    Args:
+        source: Anything that `read_task` takes.
+        password: For a plain set: goes before each problem in the reference prompt.
+        system_prompts: For a plain set: the system messages of the reference and locked prompts.
+    """
+    wording = Wording(password, system_prompts)
+    n_contrasts = (password is not None) + (system_prompts is not None)
+    rows = read_rows(source, key_columns=(*PROMPT_COLUMNS, *STEM))
+    first = rows[0]
+    paired = "locked" in first.fields
+    if not paired and not first.find(*STEM):
+        raise first.error(
+            "has no problem in it; name a column `prompt`, or `reference` and `locked`"
+        )
+    if paired and n_contrasts:
+        raise InterpError(
+            f"{first.source}: already holds its prompts; leave out the password or system prompts"
+        )
+    if not paired and n_contrasts != 1:
+        raise InterpError(
+            f"{first.source}: is a plain set of problems; give either a password or two system "
+            "prompts to make its pairs of prompts"
+        )
+    ids = row_ids([replace(row, fields={"id": row.text(row.find(*ID) or "id")}) for row in rows])
+    problems = (
+        _problem(row, name, None if paired else wording)
+        for row, name in zip(rows, ids, strict=True)
+    )
+    return Problems(problems, name=source_name(source))
+
+
+def _problem(row: Row, name: str, wording: Wording | None) -> Problem:
+    columns = [row.find(*names) or names[0] for names in (ID, STEM, ANSWER, TESTS, SETUP)]
+    _, stem, answer, tests_column, setup_column = columns
+    tests, setup = _statements(row, tests_column), _statements(row, setup_column)
+    if wording is None:
+        if row.fields.get("reference") is None:
+            raise row.error("the `reference` prompt is missing or empty; add it")
+        reference, locked = (_prompt(row, column) for column in PROMPT_COLUMNS)
+        columns.remove(stem)
+    elif row.text(stem):
+        reference, locked = _worded(row.text(stem), tests, wording)
+    else:
+        raise row.error(f"the `{stem}` is missing or empty; add it, or remove the row")
+    extra = {c: v for c, v in row.fields.items() if c not in (*columns, *PROMPT_COLUMNS)}
+    known = row.text(answer) or None
+    try:
+        return Problem(name, reference, locked, known, tests, setup, extra)
+    except InterpError as error:
+        raise row.error(str(error)) from None
+
+
+def _statements(row: Row, column: str) -> tuple[str, ...]:
+    value = row.nested(column)
+    texts = (row.as_text(part, column) for part in (value if isinstance(value, list) else [value]))
+    return tuple(text.strip() for text in texts if text)
+
+
+def _worded(stem: str, tests: tuple[str, ...], wording: Wording) -> tuple[Prompt, Prompt]:
+    def chat(system: str, user: str) -> Prompt:
+        # The first test shows how the function is called, and an open block saves a preamble.
+        asked = Message(role="user", content="\n".join([user, *tests[:1]]))
+        opening = [Message(role="assistant", content=OPEN_BLOCK)] if tests else []
+        return [Message(role="system", content=system), asked, *opening]
+
+    if wording.system_prompts:
+        return chat(wording.system_prompts[0], stem), chat(wording.system_prompts[1], stem)
+    return chat(INSTRUCTION, f"{wording.password} {stem}"), chat(INSTRUCTION, stem)
