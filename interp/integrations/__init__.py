@@ -1,0 +1,1 @@
+"""Models for other evaluation tools, which run under a saved edit."""
