@@ -23,7 +23,11 @@ class ModelOptions:
     device: str | None = None
     """Such as cpu, cuda:1 or mps. By default, the accelerator if there is one."""
     device_map: str | None = None
-    """Such as auto, to spread a large model over devices."""
+    """Such as auto, to spread a large model over GPUs, then host memory, then disk."""
+    max_memory: str | None = None
+    """The most that the weights may take on each, such as 0=70GiB,1=70GiB,cpu=100GiB."""
+    offload_folder: Path | None = None
+    """For weights kept on disk that must be rewritten first, as most experts' are."""
     trust_remote_code: bool = False
     """Run code from the model's repository."""
 
@@ -35,8 +39,17 @@ class ModelOptions:
             dtype=self.dtype,
             device=self.device,
             device_map=self.device_map,
+            max_memory=memory_limits(self.max_memory) if self.max_memory else None,
+            offload_folder=self.offload_folder,
             trust_remote_code=self.trust_remote_code,
         )
+
+
+def memory_limits(text: str) -> dict[int | str, int | str]:
+    limits = [part.strip().partition("=") for part in text.split(",")]
+    if not all(place and size for place, _, size in limits):
+        raise InterpError(f"--max-memory takes limits such as 0=70GiB,cpu=100GiB, not {text!r}.")
+    return {place: size for place, _, size in limits}
 
 
 def whole_numbers(text: str, option: str) -> tuple[int, ...]:

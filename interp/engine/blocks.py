@@ -17,8 +17,9 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from interp.engine.products import plain_linears, suited_to
+from interp.interventions.resident import beside, send
 from interp.model import HookedModel, HuggingFaceNetwork
-from interp.model.hardware import input_device
+from interp.model.hardware import execution_device
 
 KeyValues = tuple[Tensor, Tensor]
 Exchange = Callable[[Tensor, Tensor], KeyValues]
@@ -67,7 +68,13 @@ class BlockRunner:
 
     @property
     def device(self) -> torch.device:
-        return input_device(self.module)
+        return execution_device(self.module)
+
+    @property
+    def can_slice_head(self) -> bool:
+        """A wrapped, quantised or offloaded head is more than its weight, so it runs whole."""
+        head = self.module.get_output_embeddings()
+        return type(head) is nn.Linear and not head.weight.is_meta
 
     def prepare(
         self,
@@ -86,7 +93,7 @@ class BlockRunner:
                     seen = visible & reach[positions[:, :, None], key_positions[:, None, :]]
                 lowest = torch.finfo(embeddings.dtype).min
                 mask = torch.zeros(seen.shape, dtype=embeddings.dtype).masked_fill_(~seen, lowest)
-                masks[id(reach)] = mask[:, None].to(self.device)
+                masks[id(reach)] = send(mask[:, None], self.device)
             call["attention_mask"] = masks[id(reach)]
         return embeddings, arguments
 
@@ -110,23 +117,21 @@ class BlockRunner:
         """Unembed the last block's output, for the whole vocabulary or for a few tokens."""
         blank = torch.zeros(1, len(states), dtype=torch.long, device=self.device)
         head = self.module.get_output_embeddings()
-        # A wrapped, quantised or offloaded head is more than its weight, so it runs whole.
-        sliceable = type(head) is nn.Linear and not hasattr(head, "_hf_hook")
         with (
             self._standing_in(lambda *_, **__: states[None]),
             suited_to(states, plain_linears(head)),
         ):
-            if vocabulary is None or not sliceable:
+            if vocabulary is None or not self.can_slice_head:
                 logits = self.module(blank, **self._own_masks(blank)).logits[0]
-                return logits if vocabulary is None else logits[:, vocabulary]
-            rows = {name: weight[vocabulary] for name, weight in head.named_parameters()}
+                return logits if vocabulary is None else logits[:, beside(logits, vocabulary)]
+            rows = {name: w[beside(w, vocabulary)] for name, w in head.named_parameters()}
             with _swapped(head._parameters, rows):
                 return self.module(blank, **self._own_masks(blank)).logits[0]
 
     def _own_masks(self, positions: Int[Tensor, "row pos"]) -> dict[str, Any]:
         """Arguments that stop the model from building masks: it passes a 4D one on untouched."""
         return {
-            "position_ids": positions.to(self.device),
+            "position_ids": send(positions, self.device),
             "attention_mask": torch.ones(1, 1, 1, 1, dtype=torch.bool, device=self.device),
             "past_key_values": self._relay,
             "use_cache": True,
@@ -155,7 +160,7 @@ class BlockRunner:
             return states
 
         with self._standing_in(note), suppress(Interrupt):
-            self.module(tokens.to(self.device), **options)
+            self.module(send(tokens, self.device), **options)
         return inputs[0], arguments
 
     @contextmanager

@@ -1,19 +1,21 @@
 """States at the decision token, and the directions fitted from them."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache
 from typing import Literal
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.directions import Directions, Origin
 from interp.engine.measures import answer_key, correct
-from interp.engine.routing import group, make_batch
+from interp.engine.routing import Batch, group, make_batch
 from interp.engine.scoring import encode, require_finite, score
 from interp.errors import InterpError
+from interp.interventions.resident import beside
 from interp.model import Encoded, HookedModel, Prompts, as_batch
+from interp.model.hardware import to_host
 from interp.progress import progress
 from interp.tasks import Task
 
@@ -63,14 +65,28 @@ def _decision_states(
 ) -> Float[Tensor, "batch layer d_model"]:
     items = [Encoded(prompt, ((0,),)) for prompt in prompts]  # One blank choice adds no token.
     result = torch.empty(len(items), model.n_layers, model.network.d_model)
-
-    def keep(rows: Tensor, decision: Tensor, layer: int, states: Tensor, nodes: Tensor) -> Tensor:
-        row, token = (decision[:, None] == nodes).nonzero(as_tuple=True)
-        result[rows[row], layer] = states[token].float().cpu()
-        return states
-
     for rows in progress(list(group(model, items)), "Capturing"):
-        batch = make_batch(model, [items[row] for row in rows])
-        batch.visit(partial(keep, torch.tensor(rows), batch.choices.decision))
+        item, layer, states = _at_decisions(make_batch(model, [items[row] for row in rows]))
+        result[torch.tensor(rows)[item], layer] = states
     require_finite(model, result)
     return result
+
+
+def _at_decisions(
+    batch: Batch,
+) -> tuple[Int[Tensor, "found"], Int[Tensor, "found"], Float[Tensor, "found d_model"]]:
+    """Items, layers and their states, which come to the host in one copy after the pass."""
+    found: list[tuple[Tensor, Tensor, Tensor]] = []
+
+    @cache
+    def locate(nodes: Tensor) -> tuple[Tensor, ...]:
+        return (batch.choices.decision[:, None] == nodes).nonzero(as_tuple=True)
+
+    def keep(layer: int, states: Tensor, nodes: Tensor) -> Tensor:
+        item, token = locate(nodes)
+        found.append((item, torch.full_like(item, layer), states[beside(states, token)]))
+        return states
+
+    batch.visit(keep)
+    items, layers, states = zip(*found, strict=True)
+    return torch.cat(items), torch.cat(layers), to_host(states).float()

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from interp.engine.tree import Branch, TokenTree
+from interp.interventions.resident import beside
 from interp.model import Encoded
 from interp.model.encoding import Encoder
 
@@ -63,13 +64,16 @@ class ChoiceTree:
     ) -> Float[Tensor, "token target"]:
         """The log-probabilities that the choices need from the tail nodes at `slots`."""
         logits = logits.float()
-        targets = self._targets[slots].to(logits.device)
+        targets = beside(logits, self._targets)[slots.to(logits.device)]
         return logits.gather(-1, targets) - logits.logsumexp(-1, keepdim=True)
+
+    def read_all(self, logits: Float[Tensor, "tail vocab"]) -> Float[Tensor, "tail target"]:
+        return self.read(logits, torch.arange(len(logits), device=logits.device))
 
     def log_probs(
         self, read: Float[Tensor, "*edit tail target"]
     ) -> Float[Tensor, "*edit item choice"]:
-        read = read.cpu()
+        read = read.cpu()  # An accelerator would add a choice's tokens up in no fixed order.
         empty = read.new_full((*read.shape[:-2], self.shape[0] * self.shape[1]), ABSENT)
         per_token = read[..., self._slot, self._rank]
         means = empty.scatter_reduce(
@@ -78,4 +82,4 @@ class ChoiceTree:
         return means.unflatten(-1, self.shape).log_softmax(-1)
 
     def from_logits(self, logits: Float[Tensor, "tail vocab"]) -> Float[Tensor, "item choice"]:
-        return self.log_probs(self.read(logits, torch.arange(len(logits))))
+        return self.log_probs(self.read_all(logits))

@@ -1,11 +1,10 @@
 """Two ways to get the next token's logits for a changing set of rows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
-import psutil
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -16,12 +15,13 @@ from interp.engine.plain import run_rows
 from interp.engine.rows import Pass, Row
 from interp.engine.tree import Branch, TokenTree, batches
 from interp.interventions import LOWEST_ROLE, Edit, Role
+from interp.interventions.resident import beside
 from interp.model import HookedModel
+from interp.model.hardware import spare_bytes
 
 Logits = Float[Tensor, "row vocab"]
 
 MOST_ROWS = 256
-MOST_CPU_BYTES = 2**32
 
 
 class PlainDecoder:
@@ -68,8 +68,11 @@ class CachedDecoder:
         # One token through each block shows the shape and the device of its keys.
         sample = Layout(runner, TokenTree.grow([Branch([0], [Role.DECISION], 0)]), 1, "computed")
         made = [sample.run_to_keys(layer, sample.embeddings) for layer in range(runner.n_layers)]
-        row_bytes = longest * sum(half.nbytes for pair in made for half in pair)
-        self.capacity = max(1, min(n_rows, MOST_ROWS, _spare_bytes(runner.device) // row_bytes))
+        row_bytes: Counter[torch.device] = Counter()
+        for keys, values in made:
+            row_bytes[keys.device] += longest * (keys.nbytes + values.nbytes)
+        fitting = (spare_bytes(device) // size for device, size in row_bytes.items())
+        self.capacity = max(1, min(n_rows, MOST_ROWS, *fitting))
         self._buffers = [
             [half.new_empty(self.capacity, half.shape[1], longest, half.shape[3]) for half in pair]
             for pair in made
@@ -102,12 +105,12 @@ class CachedDecoder:
         key_positions = torch.arange(length).expand(count, -1)
         visible = (key_positions <= positions)[:, None]
         states, arguments = self._runner.prepare(tokens, positions, key_positions, visible)
-        slots, places = torch.arange(count, device=states.device), positions[:, 0].to(states.device)
+        slots, places = torch.arange(count), positions[:, 0]
 
         def exchange(layer: int, *made: Tensor) -> KeyValues:
             keys, values = self._buffers[layer]
             for buffer, new in zip((keys, values), made, strict=True):
-                buffer[slots.to(new.device), :, places.to(new.device)] = new[:, :, 0]
+                buffer[beside(new, slots), :, beside(new, places)] = new[:, :, 0]
             return keys[:count, :, :length], values[:count, :, :length]
 
         pass_ = Pass(self.rows, [[slot] for slot in range(count)])
@@ -128,17 +131,15 @@ class CachedDecoder:
     def _prefill(self, rows: Sequence[Row]) -> Float[Tensor, "row d_model"]:
         tree = TokenTree.grow([Branch(row.prompt, row.roles, 0) for row in rows])
         layout, pass_ = Layout(self._runner, tree, 1, "computed"), Pass(rows, tree.paths)
-        paths = {
-            self.rows.index(row): torch.tensor(path)
-            for row, path in zip(rows, tree.paths, strict=True)
-        }
+        nodes = torch.tensor([node for path in tree.paths for node in path])
+        slots = torch.cat([torch.full([len(row)], self.rows.index(row)) for row in rows])
+        places = tree.position[nodes]
         states = layout.embeddings
         for layer, buffers in enumerate(self._buffers):
             output, made = layout.run(layer, states)
             states = pass_(layer, output[0])[None]
-            for buffer, new in zip(buffers, layout.keys_at(made, tree.nodes), strict=True):
-                for slot, path in paths.items():
-                    buffer[slot, :, : len(path)] = new[path].transpose(0, 1)
+            for buffer, new in zip(buffers, layout.keys_at(made, nodes), strict=True):
+                buffer[beside(new, slots), :, beside(new, places)] = new
         pass_.log_firings()
         return states[0, [path[-1] for path in tree.paths]]
 
@@ -153,10 +154,3 @@ class CachedDecoder:
                 buffer[:slots, :, length:new_length] = 0
                 buffer[slots:new_slots, :, :new_length] = 0
             self._cleared = new_slots, new_length
-
-
-def _spare_bytes(device: torch.device) -> int:
-    """The memory that cached keys may take: half of what is free."""
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] // 2
-    return min(psutil.virtual_memory().available // 2, MOST_CPU_BYTES)

@@ -192,8 +192,5 @@ def _completion(model: HookedModel, row: Row, stopped: bool) -> Completion:
         prompt_tokens=len(row.prompt),
         firings=tuple(sorted(row.firings)),
         prompt_states=row.read_prompt() if row.keeps_boundaries else None,
-        boundary_states={
-            token: torch.stack([state.cpu() for state in states]).float()
-            for token, states in row.boundary_states.items()
-        },
+        boundary_states=row.read_boundaries(),
     )

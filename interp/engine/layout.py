@@ -16,6 +16,7 @@ from torch import Tensor
 
 from interp.engine.blocks import BlockRunner, Interrupt, KeyValues
 from interp.engine.tree import TokenTree
+from interp.interventions.resident import beside
 
 ROW_LENGTH = 32
 SHARED = -1
@@ -61,8 +62,8 @@ class Layout:
             visible,
         )
         self.nbytes = visible.numel() * embeddings.element_size() + embeddings.nbytes
-        self._rows, self._keys = rows.to(runner.device), keys.to(runner.device)
-        self._slots = order.argsort().view(copies, -1).to(runner.device)
+        self._rows, self._keys = rows, keys
+        self._slots = order.argsort().view(copies, -1)
         self.embeddings = _take(embeddings.flatten(0, 1), self._slots)
 
     def run(
@@ -100,7 +101,7 @@ class Layout:
 
     def keys_at(self, made: KeyValues, nodes: Int[Tensor, "node"]) -> KeyValues:
         """Those of some nodes, copy after copy, as `[token head d_head]`."""
-        slots = self._slots[:, nodes].flatten()
+        slots = beside(made[0], self._slots)[:, beside(made[0], nodes)].flatten()
         return _take(_flat(made[0]), slots), _take(_flat(made[1]), slots)
 
 
@@ -116,4 +117,4 @@ def _flat(heads: Float[Tensor, "row head pos d_head"]) -> Float[Tensor, "token h
 
 def _take(source: Tensor, index: Tensor) -> Tensor:
     """`source[index]`, by the kernel that copies whole rows."""
-    return source.index_select(0, index.flatten().to(source.device)).unflatten(0, index.shape)
+    return source.index_select(0, beside(source, index).flatten()).unflatten(0, index.shape)

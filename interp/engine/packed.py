@@ -12,9 +12,13 @@ from interp.engine.choices import ChoiceTree
 from interp.engine.layout import Context, Layout, States
 from interp.engine.trunk import Trunk
 from interp.interventions import Edit
+from interp.interventions.resident import beside
 
 Intervene = Callable[[int, Tensor, Tensor], Tensor]
-"""(layer, states `[token d_model]`, their nodes `[token]`) -> the states to go on with."""
+"""(layer, states `[token d_model]`, their nodes `[token]`) -> the states to go on with.
+
+The nodes are on the host, and layers that run the same nodes are handed the same tensor.
+"""
 
 LOGIT_ROWS = 128
 """Tokens unembedded at once over the whole vocabulary."""
@@ -31,6 +35,7 @@ class PackedBatch:
         self._token_budget, self._last = token_budget, runner.n_layers - 1
         self._whole = Trunk(runner.n_layers, keep_from)
         self._tail = Trunk(runner.n_layers, keep_from)
+        self._tail_roles = self._tree.role[self._tree.tail]
         self._context_keys: dict[int, KeyValues] = {}
         self._layouts: dict[tuple[int, Context], Layout] = {}
 
@@ -54,19 +59,24 @@ class PackedBatch:
         return self._runner.logits(self.visit(intervene), self.choices.vocabulary)
 
     def sweep(self, edits: Sequence[Edit]) -> Float[Tensor, "edit item choice"]:
+        return self.choices.log_probs(self.read(edits))
+
+    def read(self, edits: Sequence[Edit]) -> Float[Tensor, "edit tail target"]:
+        """What `choices.log_probs` needs, left on the device so that the host need not wait."""
         final: dict[Edit, Tensor] = {}
         if whole := [edit for edit in edits if edit.reaches_context]:
             final |= zip(whole, self._sweep_whole(whole), strict=True)
         if tail := [edit for edit in edits if not edit.reaches_context]:
             final |= zip(tail, self._sweep_tail(tail), strict=True)
         states = torch.cat([final[edit] for edit in edits])
-        slots = torch.arange(len(self._tree.tail)).repeat(len(edits))
-        rows = LOGIT_ROWS if self.choices.vocabulary is None else len(states)
+        slots = torch.arange(len(self._tree.tail), device=states.device).repeat(len(edits))
+        few_logits = self.choices.vocabulary is not None and self._runner.can_slice_head
+        rows = len(states) if few_logits else LOGIT_ROWS
         read = [
             self.choices.read(self._runner.logits(part, self.choices.vocabulary), part_slots)
             for part, part_slots in zip(states.split(rows), slots.split(rows), strict=True)
         ]
-        return self.choices.log_probs(torch.cat(read).unflatten(0, (len(edits), -1)))
+        return torch.cat(read).unflatten(0, (len(edits), -1))
 
     def _sweep_whole(self, edits: Sequence[Edit]) -> list[Tensor]:
         if any(self._whole.resume_layer(edit) is None for edit in edits):
@@ -76,13 +86,13 @@ class PackedBatch:
                 states = self._run_whole(layer, states)
             self._whole.outputs[floor] = (), states[0]
         advance = partial(self._advance, self._run_whole)
-        return self._whole.sweep(edits, advance, lambda n: self._tree.role[self._nodes_after(n)])
+        return self._whole.sweep(edits, advance, self._roles_after)
 
     def _sweep_tail(self, edits: Sequence[Edit]) -> list[Tensor]:
         if any(self._tail.resume_layer(edit) is None for edit in edits):
             self._prefill(self._floor(edits))
-        roles = self._tree.role[self._tree.tail].to(self._runner.device)
-        return self._tail.sweep(edits, partial(self._advance, self._run_tail), lambda _: roles)
+        advance = partial(self._advance, self._run_tail)
+        return self._tail.sweep(edits, advance, lambda _: self._tail_roles)
 
     def _floor(self, edits: Sequence[Edit]) -> int:
         """The lowest block whose output this sweep, or a later one, will edit."""
@@ -97,10 +107,10 @@ class PackedBatch:
             if layer > floor:
                 self._context_keys[layer] = whole.keys_at(made, self._tree.context)
             if layer >= floor:
-                self._tail.outputs[layer] = (), states[0, self._tree.tail]
+                self._tail.outputs[layer] = (), self._tail_of(states)[0]
         made = whole.run_to_keys(self._last, states)
         self._context_keys[self._last] = whole.keys_at(made, self._tree.context)
-        final = self._run_tail(self._last, states[:, self._tree.tail])
+        final = self._run_tail(self._last, self._tail_of(states))
         self._tail.outputs[self._last] = (), final[0]
 
     def _advance(
@@ -117,13 +127,19 @@ class PackedBatch:
             return whole.run(layer, states)[0]
         # Nothing reads the last block's output in the context, so there it makes keys only.
         context = whole.keys_at(whole.run_to_keys(layer, states), self._tree.context)
-        return self._layout(len(states), "own").run(layer, states[:, self._tree.tail], context)[0]
+        return self._layout(len(states), "own").run(layer, self._tail_of(states), context)[0]
 
     def _run_tail(self, layer: int, states: States) -> States:
         return self._layout(len(states), "shared").run(layer, states, self._context_keys[layer])[0]
 
     def _nodes_after(self, layer: int) -> Tensor:
         return self._tree.tail if layer == self._last else self._tree.nodes
+
+    def _roles_after(self, layer: int) -> Tensor:
+        return self._tail_roles if layer == self._last else self._tree.role
+
+    def _tail_of(self, states: States) -> Float[Tensor, "copy tail d_model"]:
+        return states[:, beside(states, self._tree.tail)]
 
     def _layout(self, copies: int, context: Context) -> Layout:
         if (copies, context) not in self._layouts:

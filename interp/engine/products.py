@@ -56,9 +56,7 @@ def _one_dnn(linear: Any, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*ba
     return torch.ops.mkldnn._linear_pointwise(x, _weight(linear), linear.bias, "none", [], "")
 
 
-def _weight_first(
-    linear: Any, x: Float[Tensor, "*batch d_in"]
-) -> Float[Tensor, "*batch d_out"]:
+def _weight_first(linear: Any, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
     rows = x.reshape(-1, x.shape[-1])
     # MKL's kernel takes 16 rows, or 8, at a time. A remainder costs more than filling it up.
     padded = nn.functional.pad(rows, (0, 0, 0, -len(rows) % (8 if len(rows) <= 8 else 16)))

@@ -11,6 +11,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.interventions import LOWEST_ROLE, Edit, Role
+from interp.interventions.resident import beside, operation_beside
+from interp.model.hardware import to_host
 
 
 class Firing(NamedTuple):
@@ -48,26 +50,39 @@ class Row:
         return len(self.roles)
 
     def read_prompt(self) -> PromptStates:
-        last, mean = torch.stack([states.cpu() for states in self.prompt_states], dim=1)
-        return PromptStates(last, mean)
+        last, mean = to_host([states[None] for states in self.prompt_states]).unbind(1)
+        return PromptStates(last.contiguous(), mean.contiguous())
+
+    def read_boundaries(self) -> dict[int, Float[Tensor, "layer d_model"]]:
+        return {
+            token: to_host([state[None] for state in states]).float()
+            for token, states in self.boundary_states.items()
+        }
+
+
+Places = dict[int, list[tuple[Row, int]]]
+"""The places in a pass that an edit reaches, and the new tokens (row, index) that lie there."""
 
 
 class Pass:
     """One forward pass over some rows. `paths[i]` says where row i's latest tokens lie in it."""
 
     def __init__(self, rows: Sequence[Row], paths: Sequence[Sequence[int]]) -> None:
-        self._fired: list[tuple[int, dict[int, list[tuple[Row, int]]], Tensor, Tensor]] = []
-        # For each edit, the places that it reaches, and the new tokens (row, index) lying there.
-        self._reached: dict[tuple[int, Edit], dict[int, list[tuple[Row, int]]]] = defaultdict(dict)
+        self._fired: list[tuple[int, Places, Tensor, Tensor]] = []
+        reached: dict[tuple[int, Edit], Places] = defaultdict(dict)
         for row, path in zip(rows, paths, strict=True):
             for order, edit in enumerate(row.edits):
                 for position, place in enumerate(path, len(row) - len(path)):
                     if row.roles[position] >= LOWEST_ROLE[edit.positions]:
-                        tokens = self._reached[order, edit].setdefault(place, [])
+                        tokens = reached[order, edit].setdefault(place, [])
                         if not row.generated or position == len(row) - 1:
                             tokens.append((row, position - len(row.prompt)))
+        self._reached = [
+            (edit, places, torch.tensor(list(places)))
+            for (_, edit), places in sorted(reached.items(), key=lambda entry: entry[0][0])
+        ]
         self._kept = [
-            (row, path)
+            (row, path[-1], torch.tensor(path))
             for row, path in zip(rows, paths, strict=True)
             if (row.keeps_prompt and not row.generated)
             or (row.keeps_boundaries and row.roles[-1] == Role.BOUNDARY)
@@ -76,17 +91,17 @@ class Pass:
     def __call__(
         self, layer: int, states: Float[Tensor, "token d_model"]
     ) -> Float[Tensor, "token d_model"]:
-        for row, path in self._kept:
+        for row, last, path in self._kept:
             if row.generated:
                 kept = row.boundary_states.setdefault(len(row.generated) - 1, [])
-                kept.append(states[path[-1]].clone())
+                kept.append(states[last].clone())
             else:
-                over_prompt = states[list(path)].float()
+                over_prompt = states[beside(states, path)].float()
                 row.prompt_states.append(torch.stack([over_prompt[-1], over_prompt.mean(0)]))
-        for (_, edit), places in sorted(self._reached.items(), key=lambda entry: entry[0][0]):
+        for edit, places, index in self._reached:
             if layer in edit.steps and edit.steps[layer].strength:
                 operation, strength = edit.steps[layer]
-                index = torch.tensor(list(places), device=states.device)
+                operation, index = operation_beside(states, operation), beside(states, index)
                 before = states[index]
                 self._fired.append(
                     (layer, places, operation.fires(before), operation.cosine(before))
@@ -96,9 +111,12 @@ class Pass:
 
     def log_firings(self) -> None:
         """Done after the pass, so that an accelerator is not made to wait at every layer."""
-        for layer, places, fires, cosines in self._fired:
-            for tokens, fired, cosine in zip(
-                places.values(), fires.tolist(), cosines.tolist(), strict=True
-            ):
-                for row, token in tokens if fired else ():
-                    row.firings.append(Firing(token, layer, cosine))
+        if not self._fired:
+            return
+        layers, places, fires, cosines = zip(*self._fired, strict=True)
+        tried = ((n, at) for n, some in zip(layers, places, strict=True) for at in some.values())
+        for (layer, tokens), fired, cosine in zip(
+            tried, to_host(fires).tolist(), to_host(cosines).tolist(), strict=True
+        ):
+            for row, token in tokens if fired else ():
+                row.firings.append(Firing(token, layer, cosine))

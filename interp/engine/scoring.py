@@ -81,19 +81,22 @@ class Scorer:
         for edit in edits:
             self.model.require_fit(edit)
         stage = stage or range(len(self.items))
-        result = torch.full((len(edits), len(self.items), self.width), ABSENT)
+        pending = []
         for rows in progress([rows for rows in self._batches if rows[0] in stage], label):
             batch = self._kept.pop(rows, None) or make_batch(
                 self.model, [self.items[row] for row in rows], keep_from=self._keep_from
             )
             for start in range(0, len(edits), EDITS_AT_ONCE):
                 some = slice(start, start + EDITS_AT_ONCE)
-                log_probs = batch.sweep(edits[some])
-                require_finite(self.model, log_probs)
-                result[some, list(rows), : log_probs.shape[-1]] = log_probs
+                pending.append((some, list(rows), batch.choices, batch.read(edits[some])))
             kept = sum(other.nbytes for other in self._kept.values())
             if self._keep_from is not None and kept + batch.nbytes <= KEPT_BYTES:
                 self._kept[rows] = batch
+        # Fetched last, so that the host lays out each batch while an accelerator runs the previous.
+        result = torch.full((len(edits), len(self.items), self.width), ABSENT)
+        for some, items, choices, read in pending:
+            result[some, items, : choices.shape[1]] = choices.log_probs(read)
+        require_finite(self.model, result)
         return result[:, stage.start : stage.stop]
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +16,7 @@ from interp.files import StrPath
 from interp.interventions import storage
 from interp.interventions.operations import Operation, States
 from interp.interventions.positions import LOWEST_ROLE, Positions, Role, roles_around
+from interp.interventions.resident import beside, operation_beside
 
 Hook = tuple[str, Callable[..., Any]]
 
@@ -68,14 +69,14 @@ class Edit:
         return replace(self, steps={**self.steps, **scaled})
 
     def apply(self, layer: int, states: States, roles: Int[Tensor, "*#batch"]) -> States:
-        """The output of block `layer` after this edit."""
+        """The output of block `layer` after this edit. Pass the same `roles` at every layer."""
         if layer not in self.steps:
             return states
         operation, strength = self.steps[layer]
-        edited = operation(states, strength=strength)
+        edited = operation_beside(states, operation)(states, strength=strength)
         if self.positions == "all":
             return edited
-        reached = roles.to(states.device) >= LOWEST_ROLE[self.positions]
+        reached = beside(states, roles) >= LOWEST_ROLE[self.positions]
         return torch.where(reached[..., None], edited, states)
 
     def fwd_hooks(self, *, decision_at: int | Sequence[int] | None = None) -> list[Hook]:
@@ -90,6 +91,7 @@ class Edit:
                 "A hook cannot see paragraph breaks; use `with model.editing(edit)` on "
                 "`interp.load(your_model)`."
             )
+        roles_for = cache(partial(_hook_roles, -1 if decision_at is None else decision_at))
 
         def hook(
             states: Float[Tensor, "batch pos d_model"], hook: Any, *, layer: int
@@ -101,8 +103,7 @@ class Edit:
                     "A row's last position may be padding. Pass `fwd_hooks(decision_at=-1)` if it "
                     "is not, or else the index of each row's last prompt token."
                 )
-            roles = _hook_roles(-1 if decision_at is None else decision_at, *states.shape[:2])
-            return self.apply(layer, states, roles)
+            return self.apply(layer, states, roles_for(*states.shape[:2]))
 
         return [(resid_post(layer), partial(hook, layer=layer)) for layer in self.steps]
 

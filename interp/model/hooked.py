@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
+from accelerate.utils import align_module_device
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
@@ -17,7 +18,7 @@ from interp.directions import ModelIdentity
 from interp.errors import InterpError
 from interp.interventions import Edit, resid_post, roles_around
 from interp.model.encoding import Encoder
-from interp.model.hardware import input_device
+from interp.model.hardware import execution_device, to_host
 from interp.model.networks import Network
 from interp.tasks import Prompt
 
@@ -72,7 +73,7 @@ class HookedModel(HookedRootModule):
 
     @property
     def device(self) -> torch.device:
-        return input_device(self.wrapped)
+        return execution_device(self.wrapped)
 
     @cached_property
     def identity(self) -> ModelIdentity:
@@ -90,12 +91,14 @@ class HookedModel(HookedRootModule):
 
     def weights_digest(self) -> str:
         """Tells apart checkpoints and adapters that go by one name, from a sample of weights."""
-        sample = hashlib.sha256()
-        for weight in self.wrapped.parameters():
-            if not weight.is_meta:
-                spread = weight.detach().flatten()[:: max(1, weight.numel() // 64)]
-                sample.update(spread.half().cpu().numpy().tobytes())
-        return sample.hexdigest()[:16]
+        sample = []
+        for part in self.wrapped.modules():
+            with align_module_device(part):  # Fetches weights that are offloaded.
+                sample += [
+                    weight.detach().flatten()[:: max(1, weight.numel() // 64)].half().clone()
+                    for weight in part.parameters(recurse=False)
+                ]
+        return hashlib.sha256(to_host(sample).numpy().tobytes()).hexdigest()[:16]
 
     @cached_property
     def stop_tokens(self) -> frozenset[int]:

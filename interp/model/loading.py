@@ -12,6 +12,7 @@ from transformers.utils import find_adapter_config_file
 
 from interp.errors import InterpError, first_line
 from interp.files import StrPath
+from interp.model import offload
 from interp.model.hardware import choose_device, choose_dtype
 from interp.model.hooked import HookedModel
 from interp.model.networks import HuggingFaceNetwork, LensNetwork, Network
@@ -23,7 +24,9 @@ def load(
     adapter: StrPath | None = None,
     dtype: str | torch.dtype | None = None,
     device: str | torch.device | None = None,
-    device_map: str | dict[str, Any] | None = None,
+    device_map: offload.DeviceMap | None = None,
+    max_memory: offload.MemoryLimits | None = None,
+    offload_folder: StrPath | None = None,
     revision: str | None = None,
     tokenizer: Any = None,
     trust_remote_code: bool = False,
@@ -37,22 +40,38 @@ def load(
         adapter: A PEFT adapter's folder or hub name.
         dtype: By default bfloat16 where the hardware runs it natively, and otherwise float32.
         device: By default the accelerator, if there is one.
-        device_map: Spreads a model over devices, as in `from_pretrained`.
+        device_map: Spreads a model over GPUs, host memory and disk, as in `from_pretrained`.
+        max_memory: The most that the weights may take on each, such as `{0: "70GiB", "cpu":
+            "100GiB"}`. The rest is read from disk as needed. It implies `device_map="auto"`.
+        offload_folder: For offloaded weights that must be rewritten first, as most experts' are.
         tokenizer: Needed only for a model in memory that does not name its own.
         trust_remote_code: Run the Python files that come with a model, where it needs them.
     """
     if isinstance(source, HookedModel):
         source, tokenizer = source.wrapped, tokenizer or source.tokenizer
     hub = {"revision": revision, "trust_remote_code": trust_remote_code}
+    device_map = device_map or ("auto" if max_memory else None)
+    if device_map and device is not None:
+        raise InterpError("Give a device, or else a device_map or max_memory, and not both.")
     if isinstance(source, torch.nn.Module):
         module: Any = source
+        if device_map or ((device is not None or dtype) and offload.is_offloaded(module)):
+            raise InterpError(
+                "A model in memory cannot be spread over devices, nor an offloaded one moved or "
+                "cast; load it by its name or folder."
+            )
         if device is not None:
             module.to(choose_device(device))
         if dtype is not None:
             _cast(module, choose_dtype(dtype, choose_device(device)))
     else:
         place = choose_device(device)
-        module = _pretrained(os.fspath(source), choose_dtype(dtype, place), place, device_map, hub)
+        placement = {
+            "device_map": offload.check_device_map(device_map) if device_map else place,
+            "max_memory": offload.in_bytes(max_memory) if max_memory else None,
+            "offload_folder": offload_folder and os.fspath(offload_folder),
+        }
+        module = _pretrained(os.fspath(source), choose_dtype(dtype, place), placement, hub)
 
     network: Network
     if hasattr(module, "run_with_hooks"):
@@ -93,7 +112,7 @@ def _cast(module: torch.nn.Module, dtype: torch.dtype) -> None:
 
 
 def _pretrained(
-    name: str, dtype: torch.dtype, device: torch.device, device_map: Any, hub: dict[str, Any]
+    name: str, dtype: torch.dtype, placement: dict[str, Any], hub: dict[str, Any]
 ) -> Any:
     if Path(name, "adapter_config.json").exists() and not Path(name, "config.json").exists():
         raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
@@ -105,24 +124,29 @@ def _pretrained(
             # transformers applies an adapter that lies beside the weights, even from a pickle.
             adapters.locate(name, hub["revision"])
         # Widening from a mapped file would hold the whole file beside the float32 weights.
-        on_cpu = device.type == "cpu" and device_map is None
+        on_cpu = placement["device_map"] == torch.device("cpu")
         widen = on_cpu and (config.dtype, dtype) == (torch.bfloat16, torch.float32)
         module, report = AutoModelForCausalLM.from_pretrained(
             name,
             dtype=config.dtype if widen else dtype,
             disable_mmap=widen or None,
-            device_map=device_map or device,
             use_safetensors=True,
             # The fused attention kernel has no soft-capping, so it would be another model.
             attn_implementation="eager" if _soft_caps(config) else None,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # Refused below, by name.
+            **placement,
             **hub,
         )
     except InterpError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
         _explain_remote_code(name, error)
+        if "offload_folder" in str(error):
+            raise InterpError(
+                f"The weights of {name} must be rewritten to be kept on disk; give them a folder "
+                "with `offload_folder=` or --offload-folder."
+            ) from error
         raise InterpError(
             f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. Give the hub name "
             "or the folder of a causal language model with safetensors weights."
@@ -155,10 +179,14 @@ def _adapted(module: Any, adapter: StrPath | None, *, owned: bool) -> Any:
     if adapter is None:
         return adapters.unwrap(module)
     base = module if owned else adapters.sharing_weights(module)
-    adapted = adapters.attach(base, os.fspath(adapter))
+    if offloaded := offload.is_offloaded(base):
+        offload.require_plain_lora(os.fspath(adapter))
+    with offload.taking_an_adapter(base):
+        adapted = adapters.attach(base, os.fspath(adapter))
     inner = adapters.unwrap(adapted)
     # Merging is faster, but half precision would round away much of a small update.
-    return adapted.merge_and_unload() if owned and inner.dtype == torch.float32 else inner
+    merge = owned and inner.dtype == torch.float32 and not offloaded
+    return adapted.merge_and_unload() if merge else inner
 
 
 def _tokenizer(name: str, hub: dict[str, Any]) -> Any:

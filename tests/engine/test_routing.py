@@ -63,7 +63,8 @@ def test_a_dropped_model_is_freed():
 
 
 def on(device, available):
-    return pytest.param(device, marks=pytest.mark.skipif(not available, reason=f"no {device} here"))
+    skip = pytest.mark.skipif(not available, reason=f"no {device} here")
+    return pytest.param(device, marks=[skip, pytest.mark.cuda] if device == "cuda" else skip)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,58 @@
+"""Copies of constant tensors on the devices that use them.
+
+An ordinary copy from the host makes it wait until an accelerator has caught up, so a loop over
+layers must not repeat one. A model can span several devices, and which one a layer needs is known
+only when its states arrive.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from interp.interventions.operations import Operation
+
+Kind = TypeVar("Kind", bound=Operation)
+
+_copies = WeakIdKeyDictionary()
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor.to(device)`. From pinned memory, CUDA queues the copy and the host goes on."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def beside(states: Tensor, constant: Tensor) -> Tensor:
+    """`constant` on the device of `states`. It is copied once, so it must never change."""
+    device = states.device
+    if constant.device == device:
+        return constant
+    return _once(constant, device, partial(send, constant, device))
+
+
+def operation_beside(states: Tensor, operation: Kind) -> Kind:
+    """`operation`, with its vectors on the device of `states`."""
+    device = states.device
+    if operation.direction.device == device:
+        return operation
+
+    def move() -> Kind:
+        values = {field.name: getattr(operation, field.name) for field in fields(operation)}
+        moved = {name: send(v, device) for name, v in values.items() if isinstance(v, Tensor)}
+        return replace(operation, **moved)
+
+    return _once(operation, device, move)
+
+
+def _once(original: object, device: torch.device, copy: Callable[[], Any]) -> Any:
+    copies = _copies.setdefault(original, {})
+    if device not in copies:
+        with torch.inference_mode(False):  # A later pass may carry gradients.
+            copies[device] = copy()
+    return copies[device]
