@@ -1,0 +1,43 @@
+"""The directions and layers that an analysis is given, checked against the model."""
+
+from collections.abc import Iterable
+
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from interp.directions import Directions
+from interp.errors import InterpError
+from interp.model import HookedModel
+
+Direction = Directions | Float[Tensor, "*layer d_model"]
+"""Fitted directions, a vector for each layer, or one vector for them all."""
+
+
+def unit_vectors(model: HookedModel, direction: Direction) -> Float[Tensor, "layer d_model"]:
+    if isinstance(direction, Directions):
+        source = direction.origin.model
+        if source and (reason := source.mismatch(model.identity)):
+            raise InterpError(
+                f"These directions were fitted on {source.name} and do not fit {model.name} "
+                f"({reason}); fit them on this model."
+            )
+        direction = direction.unit
+    shape = model.n_layers, model.network.d_model
+    if not isinstance(direction, Tensor) or direction.shape not in (shape, shape[1:]):
+        given = list(direction.shape) if isinstance(direction, Tensor) else type(direction).__name__
+        raise InterpError(
+            f"A direction in {model.name} is what `fit_directions` returns, or a tensor of shape "
+            f"[{shape[1]}] or {list(shape)}, not {given}."
+        )
+    if not direction.isfinite().all() or not direction.any():
+        raise InterpError("The direction is zero or is not finite; give one that has a length.")
+    return normalize(direction.detach().float().cpu(), dim=-1).expand(shape)
+
+
+def chosen_layers(model: HookedModel, layers: Iterable[int] | None) -> tuple[int, ...]:
+    """Every layer by default."""
+    chosen = sorted({int(n) for n in (range(model.n_layers) if layers is None else layers)})
+    if not chosen or chosen[0] < 0 or chosen[-1] >= model.n_layers:
+        raise InterpError(f"Choose layers from 0 to {model.n_layers - 1}, not {chosen}.")
+    return tuple(chosen)
