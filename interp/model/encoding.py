@@ -17,6 +17,8 @@ Tokens = tuple[int, ...]
 
 OPENING_MARKS = "([{<“‘«‹「『（【¿¡"
 STRAIGHT_QUOTES = "\"'`"
+_BROKEN = "\ufffd"
+"""What a part of a character decodes to."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,13 @@ class Encoded:
     prompt: Tokens
     choices: tuple[Tokens, ...]
     """Each choice's tokens as they come after this prompt."""
+
+
+class _Prepared(str):
+    """A prompt's text, with the tokens that one encoder found for it."""
+
+    encoder: "Encoder"
+    tokens: Tokens
 
 
 def join(prompt: str, choice: str) -> str:
@@ -65,9 +74,17 @@ class Encoder:
             return self.render([Message(role=first["role"], content=merged), *rest])
 
     def prompt(self, prompt: Prompt, *, name: str = "A prompt") -> Tokens:
+        if isinstance(prompt, _Prepared) and prompt.encoder is self:
+            return prompt.tokens
         [tokens] = self._tokenise([self.render(prompt)], prompt, name)
         self._check_length(len(tokens), name)
         return tokens
+
+    def prepare(self, prompt: Prompt, *, name: str = "A prompt") -> str:
+        """A prompt that keeps its tokens, for one that will be continued many times."""
+        prepared = _Prepared(self.render(prompt))
+        prepared.encoder, prepared.tokens = self, self.prompt(prompt, name=name)
+        return prepared
 
     def with_choices(self, prompt: Prompt, choices: Sequence[str], *, name: str) -> Encoded:
         text = self.render(prompt)
@@ -86,8 +103,19 @@ class Encoder:
     def text_after(self, prompt: Tokens, generated: Sequence[int]) -> str:
         """Generated text. Decoded alone, SentencePiece tokens would lose their leading space."""
         decode = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
-        before, whole = decode(prompt[-4:]), decode([*prompt[-4:], *generated])
+        lead = self._lead(prompt, len(prompt))
+        before, whole = decode(lead), decode([*lead, *generated])
         return whole[shared_length(before, whole) :]
+
+    def lengths_after(self, tokens: Tokens, positions: Sequence[int]) -> list[int]:
+        """How many characters follow each position. Each stretch is decoded about once."""
+        lengths, stop, beyond = {}, len(tokens), 0
+        for position in sorted(positions, reverse=True):
+            lead = self._lead(tokens, position + 1)
+            lengths[position] = beyond + len(self.text_after(lead, tokens[position + 1 : stop]))
+            if not self.tokenizer.decode(lead).endswith(_BROKEN):
+                stop, beyond = position + 1, lengths[position]
+        return [lengths[position] for position in positions]
 
     def roles(self, prompt: Tokens, generated: Sequence[int] = ()) -> list[Role]:
         roles, newlines = [Role.CONTEXT] * (len(prompt) - 1) + [Role.DECISION], 0
@@ -105,6 +133,17 @@ class Encoder:
         before = 0 if piece.strip() else newlines
         after = before + piece[len(piece.rstrip()) :].count("\n")
         return Role.BOUNDARY if before < 2 <= after else Role.GENERATED, after
+
+    def _lead(self, tokens: Tokens, stop: int) -> Tokens:
+        """The last few tokens before `stop`, from the start of a character.
+
+        SentencePiece decodes a run of bytes as one, so a part of a character would spoil it all.
+        """
+        for count in range(4, 8):
+            lead = tokens[max(0, stop - count) : stop]
+            if not self.tokenizer.decode(lead).startswith(_BROKEN):
+                break
+        return lead
 
     def _apply_template(self, messages: Sequence[Message]) -> str:
         if messages[-1]["role"] == "assistant" and not messages[-1]["content"]:

@@ -1,7 +1,10 @@
 """Put solutions to a verifier, and turn what it generates into critiques."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
+from itertools import compress
+from typing import Self
 
 from interp.engine.generation import Completion
 from interp.errors import InterpError
@@ -22,24 +25,32 @@ class Questions:
     ) -> None:
         self.model = model
         self.solutions: list[Solution] = []
-        self.prompts: list[Prompt] = []
+        self.prompts: list[str] = []
         self.unusable = [solution for solution in solutions if solution.fault]
         for solution in (solution for solution in solutions if not solution.fault):
             asked = self._chat(prompt.text(solution), prompt.thinking)
             try:
-                model.encoder.prompt(asked, name="The prompt")
+                self.prompts.append(model.encoder.prepare(asked, name="The prompt"))
             except InterpError as error:
                 self.unusable.append(replace(solution, fault=str(error)))
             else:
                 self.solutions.append(solution)
-                self.prompts.append(asked)
         # Some templates open the reasoning block themselves, so the text would not show it.
-        opened = self.prompts and model.encoder.render(self.prompts[0]).rstrip().endswith("<think>")
+        opened = self.prompts and self.prompts[0].rstrip().endswith("<think>")
         self._opening = "<think>" if opened else ""
 
     @property
     def ids(self) -> list[str]:
         return [solution.id for solution in self.solutions]
+
+    def only(self, solutions: Iterable[Solution]) -> Self:
+        """Some of these, in the same order, without tokenising them again."""
+        part, ids = copy(self), {solution.id for solution in solutions}
+        kept = [solution.id in ids for solution in self.solutions]
+        part.solutions = list(compress(self.solutions, kept))
+        part.prompts = list(compress(self.prompts, kept))
+        part.unusable = [solution for solution in self.unusable if solution.id in ids]
+        return part
 
     def verdict(self, completion: Completion) -> int | None:
         return read_verdict(self._opening + completion.text)
@@ -68,9 +79,8 @@ class Questions:
         """How much of the text there was after each of these tokens."""
         # Counted from the end, since a first token's text can depend on the prompt before it.
         written = completion.tokens[:-1] if completion.stopped else completion.tokens
-        after = self.model.encoder.text_after
-        rests = (after(written[: n + 1], written[n + 1 :]) for n in tokens)
-        return [max(0, len(completion.text) - len(rest)) for rest in rests]
+        rests = self.model.encoder.lengths_after(written, tokens)
+        return [max(0, len(completion.text) - rest) for rest in rests]
 
     def _chat(self, text: str, thinking: bool) -> Prompt:
         messages, tokenizer = [Message(role="user", content=text)], self.model.tokenizer

@@ -1,6 +1,7 @@
 """Reading a critique: its verdict, and what each paragraph says about which step."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -27,7 +28,7 @@ _NAMED_STEP = re.compile(
 def read_verdict(critique: str) -> int | None:
     """The last box or `Verdict:` line. A reasoning block does not count."""
     answer = _REASONING_END.split(critique)[-1]
-    if _REASONING_START.search(answer) or not (found := list(_ANSWER.finditer(answer))):
+    if _REASONING_START.search(answer) or not (found := deque(_ANSWER.finditer(answer), 1)):
         return None
     rest = answer[found[-1].end() :]
     # A verdict line may go on to explain itself.

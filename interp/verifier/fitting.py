@@ -65,9 +65,7 @@ def fit(
         seed=options.seed,
     )
     train, validation = (
-        _enough(
-            sample_rollouts(Questions(model, part, prompt), sampling, options.rollouts, cues), name
-        )
+        _enough(sample_rollouts(everything.only(part), sampling, options.rollouts, cues), name)
         for name, part in zip(LEAST_PARAGRAPHS, parts, strict=True)
     )
     seen = frozenset(solution.fingerprint for part in parts for solution in part)

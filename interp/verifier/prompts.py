@@ -32,8 +32,11 @@ class VerifierPrompt:
     """Let a thinking model reason first, where its chat template has the switch."""
 
     def __post_init__(self) -> None:
-        if "{solution}" not in self.template or "{step}" not in self.step:
-            raise InterpError("A verifier's prompt needs {solution} where the steps are to go.")
+        for name, field in (("template", "{solution}"), ("step", "{step}")):
+            if not isinstance(text := getattr(self, name), str) or field not in text:
+                raise InterpError(f"A verifier's `{name}` must be a text with {field} in it.")
+        if not isinstance(self.thinking, bool):
+            raise InterpError(f"`thinking` must be true or false, not {self.thinking!r}.")
 
     def text(self, solution: Solution) -> str:
         steps = (_fill(self.step, index=str(n), step=step) for n, step in enumerate(solution.steps))
@@ -75,9 +78,11 @@ def find_prompt(name: VerifierPrompt | str) -> VerifierPrompt:
         raise InterpError(
             f"The prompt {name!r} is not one of {list(PROMPTS)}, nor a UTF-8 text file."
         ) from error
-    if not name.lower().endswith(".toml"):
-        return VerifierPrompt(text.strip())
     try:
-        return VerifierPrompt(**tomllib.loads(text))
+        if name.lower().endswith(".toml"):
+            return VerifierPrompt(**tomllib.loads(text))
+        return VerifierPrompt(text.strip())
+    except InterpError as error:
+        raise InterpError(f"{name}: {error}") from None
     except (tomllib.TOMLDecodeError, TypeError) as error:
         raise InterpError(f"{name} should set the texts `template` and `step`: {error}") from error

@@ -84,7 +84,9 @@ def compare(
         model.require_fit(steering.vectors.on_all_tokens(steering.settings.layers, 1.0))
         if steering.fit.adapter != model.adapter:
             log.warning("This steering was fitted under another adapter: %s.", steering.fit.adapter)
-    first = Questions(model, solutions, next(iter(methods.values())).wording)
+    wordings = dict.fromkeys(method.wording for method in methods.values())
+    asked = {wording: Questions(model, solutions, wording) for wording in wordings}
+    first = next(iter(asked.values()))
     if not first.solutions:
         raise InterpError(
             f"No row can be checked; {first.unusable[0].id}: {first.unusable[0].fault}"
@@ -100,7 +102,7 @@ def compare(
     )
     for name, method in methods.items():
         todo = [solution for solution in solutions if (name, solution.id) not in journal.done]
-        questions = Questions(model, todo, method.wording)
+        questions = asked[method.wording].only(todo)
         finished = chain(map(unanswered, questions.unusable), method.check(questions))
         for critique in progress(finished, f"Checking: {name}", total=len(todo)):
             journal.add(critique.model_copy(update={"method": name}))
@@ -144,5 +146,7 @@ def _describe(method: Method) -> str:
         method.kind == "vote" and method.votes,
     ]
     if method.steering and method.kind not in UNSTEERED:
-        parts += [method.steering.settings, method.steering.vectors.strict.tolist()]
+        vectors = method.steering.vectors
+        parts += [method.steering.settings, vectors.strict.tolist()]
+        parts += [] if vectors.lenient is None else [vectors.lenient.tolist()]
     return digest(*map(repr, parts))

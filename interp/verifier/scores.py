@@ -37,7 +37,8 @@ def read_critiques(source: Source, *, method: str | None = None) -> list[Critiqu
         label, subset, text, fault = None, "", "", None
         try:
             label, subset = read_label(row), read_subset(row)
-            text = row.text("critique")
+            if not (text := row.text("critique")):
+                raise row.error("`critique` is empty")
         except InterpError as error:
             fault = str(error).removeprefix(f"{row.source}, ")
         critiques.append(
@@ -54,6 +55,8 @@ def read_critiques(source: Source, *, method: str | None = None) -> list[Critiqu
         raise InterpError(
             f"{rows[0].source} has no usable row: {critiques[0].fault or 'no labels'}"
         )
+    if faults := [critique.fault for critique in critiques if critique.fault]:
+        log.warning("%s, %s (%d malformed rows in all)", rows[0].source, faults[0], len(faults))
     return critiques
 
 
@@ -122,14 +125,14 @@ def _hits(critiques: Sequence[Critique]) -> Bool[np.ndarray, "item"]:
 def _strata(critiques: Sequence[Critique]) -> tuple[tuple[str, ...], Strata]:
     """The subsets to average over, and which rows are each one's faulty and correct solutions."""
     labels = np.array([np.nan if c.label is None else c.label for c in critiques])
-    names = np.array([c.subset for c in critiques])
-    subsets = np.unique(names[~np.isnan(labels)])
+    names = np.array([c.subset for c in critiques], dtype=object)
     classes = np.stack([labels > NO_ERROR, labels == NO_ERROR])[:, None]
-    strata = classes & (names == subsets[:, None])
+    faulty, correct = (set(names[rows]) for [rows] in classes)
     # A subset with one class only has no F1 of its own, so then all the rows are pooled.
-    if len(subsets) > 1 and strata.any(-1).all():
-        return tuple(subsets.tolist()), strata
-    return (), classes
+    if len(faulty) < 2 or faulty != correct:
+        return (), classes
+    subsets = sorted(faulty)
+    return tuple(subsets), classes & np.stack([names == subset for subset in subsets])
 
 
 def _f1_interval(

@@ -1,7 +1,7 @@
 """HTML: the reports, a page for one figure, and fragments for notebooks."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import jinja2
@@ -62,9 +62,14 @@ def _report(template: str, result: Record, figures: dict[str, go.Figure]) -> str
 
 def _marked(critique: Critique) -> Iterator[tuple[str, list[Mark]]]:
     """The critique in pieces, each with the firings at its end."""
-    offsets = sorted({mark.offset for mark in critique.firings})
-    for start, stop in pairwise([0, *offsets, None]):
-        yield critique.critique[start:stop], [m for m in critique.firings if m.offset == stop]
+    marks: dict[int, list[Mark]] = defaultdict(list)
+    for mark in critique.firings:
+        marks[mark.offset].append(mark)
+    start = 0
+    for stop in sorted(marks):
+        yield critique.critique[start:stop], marks[stop]
+        start = stop
+    yield critique.critique[start:], []
 
 
 def _plot(figure: go.Figure, name: str) -> str:

@@ -128,6 +128,28 @@ def test_a_prompt_beyond_the_context_is_tokenised_once_and_not_for_each_choice(t
     assert len(texts) == 1
 
 
+def test_a_prepared_prompt_keeps_its_tokens_for_its_own_encoder_only(tokenised):
+    encoder, texts = tokenised
+    prepared = encoder.prepare(CHAT)
+    tokens = encoder.prompt(prepared)
+    assert (len(texts), tokens) == (1, encoder.prompt(CHAT))
+    other = Encoder(tiny.sentencepiece(), None)
+    assert other.prompt(prepared) == other.prompt(encoder.render(CHAT)) != encoder.prompt(CHAT)
+
+
+@pytest.mark.parametrize("tokenizer", [tiny.byte_level, tiny.sentencepiece])
+@pytest.mark.parametrize("every", [1, 2, 3, 7])
+def test_the_text_after_any_whole_character_is_found_and_counted(tokenizer, every):
+    encoder = Encoder(tokenizer(), None)
+    tokens = encoder.prompt("So A café.\n\n日本語 é🙂🙂 B\n\n\nx ≠ y.")
+    positions = range(0, len(tokens), every)
+    whole = encoder.tokenizer.decode(tokens)
+    for n, length in zip(positions, encoder.lengths_after(tokens, positions), strict=True):
+        if "\ufffd" not in (before := encoder.tokenizer.decode(tokens[: n + 1])):
+            assert before + encoder.text_after(tokens[: n + 1], tokens[n + 1 :]) == whole
+            assert length == len(whole) - len(before)
+
+
 def test_a_prompt_is_never_cut_to_fit_and_never_empty():
     encoder = Encoder(tiny.byte_level(bos=False), 4)
     assert len(encoder.with_choices("abcd", ["A", "B"], name="Item").prompt) == 4

@@ -12,6 +12,7 @@ from interp.organisms.sloppy_grader import PROMPT
 from interp.verifier import PRESETS, Cues, FitOptions, VerifierPrompt, fit, load_steering
 from interp.verifier.checking import Questions
 from interp.verifier.probes import Labelled, probe_auc, train_router
+from interp.verifier.prompts import find_prompt
 from interp.verifier.rollouts import sample_rollouts
 
 SMALL = FitOptions(rollouts=3, max_new_tokens=32, strengths=(1.0,), gates=())
@@ -123,6 +124,21 @@ def test_a_users_prompt_keeps_its_braces_and_the_problems():
     prompt = VerifierPrompt(r"{problem} | {solution} | \boxed{i}", step="[{index}] {step}")
     solution = interp.Solution("a", "Print {solution}.", ("x = {index}", "y"))
     assert prompt.text(solution) == "Print {solution}. | [0] x = {index}\n\n[1] y | \\boxed{i}"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("p.txt", "Check {problem}", "`template` must be a text with {solution}"),
+        ("p.toml", 'template = "{solution}"\nstep = "Step"', "`step` must be a text with {step}"),
+        ("p.toml", 'template = ["{solution}"]', "`template` must be a text"),
+        ("p.toml", 'template = "{solution}"\nthinking = "no"', "`thinking` must be true or false"),
+    ],
+)
+def test_a_faulty_prompt_file_is_named_with_its_fault(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(interp.InterpError, match=f"{name}: .*{cause}"):
+        find_prompt(str(tmp_path / name))
 
 
 def test_a_template_that_opens_the_reasoning_block_is_noticed(grader, sums):

@@ -168,6 +168,15 @@ def test_adding_an_unsteered_method_keeps_the_earlier_fit(grader, steering, unse
     assert result.fit.settings == steering.settings
 
 
+def test_a_prompt_is_tokenised_once_for_all_the_methods(grader, steering, unseen, monkeypatch):
+    texts, tokenise = [], grader.encoder._tokenise
+    monkeypatch.setattr(
+        grader.encoder, "_tokenise", lambda new, *rest: texts.extend(new) or tokenise(new, *rest)
+    )
+    run(grader, unseen[:3], steering, methods=["none", "uniform", "bi", "vote"])
+    assert texts == [PROMPT.text(solution) for solution in unseen[:3]]
+
+
 def test_a_limit_counts_only_rows_that_can_be_tested(grader, steering, sums):
     assert run(grader, sums, steering, limit=20).methods["bi"].rows == 20
 

@@ -57,7 +57,7 @@ def test_a_gain_is_paired_by_row():
     assert f1_gain(before, before).model_dump() == {"value": 0, "low": 0, "high": 0}
 
 
-def test_a_spreadsheet_of_critiques_keeps_its_malformed_rows(tmp_path):
+def test_a_spreadsheet_of_critiques_keeps_its_malformed_rows(tmp_path, caplog):
     path = tmp_path / "critiques.csv"
     path.write_text(
         "Label;Critique\r\n1,0;\\boxed{1}\r\n−1;\\boxed{-1}\r\nmaybe;\\boxed{0}\r\n0;\r\n",
@@ -66,6 +66,9 @@ def test_a_spreadsheet_of_critiques_keeps_its_malformed_rows(tmp_path):
     result = score(read_critiques(path))
     assert (result.rows, result.tnr, result.tpr) == (4, 0.5, 1)
     assert "'maybe'" in result.faults["3"]
+    assert result.faults["4"] == "line 5: `critique` is empty"
+    assert "critiques.csv, line 4: the label 'maybe'" in caplog.text
+    assert "(2 malformed rows in all)" in caplog.text
 
 
 def test_several_methods_in_one_file_are_not_mixed(tmp_path):
