@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -71,11 +72,14 @@ def _naming_a_full_disk(path: StrPath) -> Iterator[None]:
     """The system's own error names no file, or else a draft that the user never asked for."""
     try:
         yield
-    except OSError as error:
-        if error.errno not in _NO_ROOM:
+    except Exception as error:
+        # safetensors and tokenizers write from Rust, and give the number only in their message.
+        quoted = re.search(r"\(os error (\d+)\)", str(error))
+        number = int(quoted[1]) if quoted else getattr(error, "errno", 0)
+        if number not in _NO_ROOM:
             raise
-        cause = f"{os.strerror(error.errno)}; make room, or write elsewhere"
-        raise OSError(error.errno, cause, os.fspath(path)) from error
+        cause = f"{os.strerror(number)}; make room, or write elsewhere"
+        raise OSError(number, cause, os.fspath(path)) from error
 
 
 def _draft_beside(target: Path) -> Path:

@@ -134,23 +134,26 @@ def test_a_model_s_own_code_runs_only_when_asked_for(tmp_path, monkeypatch):
 # A kill
 
 
-def killed_at(step, job):
-    """Run `job` in a child that gets SIGKILL at its nth file operation. False if it finishes."""
+def killed_at(step, job, by=signal.SIGKILL):
+    """Run `job` in a child that gets a signal at its nth file operation. False if it finishes."""
     if (child := os.fork()) == 0:
         steps = count()
 
         def watch(event, _):
             if event in ("open", "os.mkdir", "os.rename", "os.rmdir") and next(steps) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
+                signal.raise_signal(by)
 
         try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
             sys.addaudithook(watch)
             job()
             os._exit(0)
+        except KeyboardInterrupt:
+            os._exit(130)
         finally:
             os._exit(1)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert status in (0, -signal.SIGKILL)
+    assert status in (0, 130, -signal.SIGKILL)
     return status != 0
 
 
@@ -170,7 +173,8 @@ forks = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
 
 @forks
-def test_a_kill_at_any_step_leaves_the_old_files_or_the_new_ones_whole(tmp_path):
+@pytest.mark.parametrize("by", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_a_signal_at_any_step_leaves_the_old_files_or_the_new_ones_whole(tmp_path, by):
     def save():
         write_atomically(folder / "file", "new")
         with new_folder(folder / "run") as draft:
@@ -180,11 +184,12 @@ def test_a_kill_at_any_step_leaves_the_old_files_or_the_new_ones_whole(tmp_path)
     seen = set()
     for step in count():
         write_atomically((folder := tmp_path / str(step)) / "file", "old")
-        killed = killed_at(step, save)
+        killed = killed_at(step, save, by)
         seen.add(b" ".join(content for _, content in sorted(visible_files(folder).items())))
         if not killed:
             break
     assert seen == {b"old", b"new", b"new 1 2"}
+    assert any(tmp_path.rglob("*.draft")) == (by == signal.SIGKILL)
 
 
 @forks
@@ -256,6 +261,13 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_half_of_a_run(tmp_path, plan
     with out_of_room(tmp_path / "run", beyond=2**20):  # Enough for all but the report.
         audit.save(tmp_path / "run")
     assert (visible_files(tmp_path), os.listdir(tmp_path)) == (before, ["edit.safetensors"])
+
+
+def test_a_full_disk_is_named_when_another_library_does_the_writing(tmp_path):
+    module = tiny.network()
+    with out_of_room(tmp_path / "model", beyond=10_000), new_folder(tmp_path / "model") as draft:
+        module.save_pretrained(draft)
+    assert not os.listdir(tmp_path)
 
 
 def test_a_journal_that_ran_out_of_room_goes_on_from_its_last_whole_line(tmp_path):

@@ -1,8 +1,9 @@
 """Small classifiers on states: the probes that choose layers, and the router."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from jaxtyping import Bool, Float
@@ -16,6 +17,7 @@ from interp.engine.rows import PromptStates
 
 Pooling = Literal["last", "mean"]
 
+HIDDEN_WIDTHS = (1024, 512)
 EPOCHS = 40
 BATCH_SIZE = 64
 
@@ -44,16 +46,26 @@ class Router(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, d_model: int, layer: int, pooling: Pooling) -> None:
+    def __init__(self, widths: Sequence[int], layer: int, pooling: Pooling) -> None:
+        """`widths` are those of the state and of the two hidden layers."""
         super().__init__()
+        d_model, first, second = widths
         self.layer, self.pooling = layer, pooling
         self.register_buffer("centre", torch.zeros(d_model))
         self.register_buffer("scale", torch.ones(d_model))
         self.mlp = nn.Sequential(
-            *(nn.Linear(d_model, 1024), nn.ReLU(), nn.Dropout(0.1)),
-            *(nn.Linear(1024, 512), nn.ReLU(), nn.Dropout(0.1)),
-            nn.Linear(512, 1),
+            *(nn.Linear(d_model, first), nn.ReLU(), nn.Dropout(0.1)),
+            *(nn.Linear(first, second), nn.ReLU(), nn.Dropout(0.1)),
+            nn.Linear(second, 1),
         )
+
+    @classmethod
+    def from_weights(cls, weights: Mapping[str, Tensor], layer: int, pooling: Pooling) -> Self:
+        """A saved router, at the widths that it was saved with."""
+        widths = [weights[name].numel() for name in ("centre", "mlp.0.bias", "mlp.3.bias")]
+        router = cls(widths, layer, pooling)
+        router.load_state_dict(weights)
+        return router.eval().requires_grad_(False)
 
     def forward(self, states: Float[Tensor, "*item d_model"]) -> Float[Tensor, "*item"]:
         """Log-odds."""
@@ -81,7 +93,7 @@ def train_router(
 
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        router = Router(states.shape[-1], layer, pooling)
+        router = Router((states.shape[-1], *HIDDEN_WIDTHS), layer, pooling)
         router.centre, router.scale = states.mean(0), states.std(0).clamp(min=1e-6)
         optimiser = torch.optim.AdamW(router.parameters(), lr=3e-4, fused=True)
         best, lowest = router, torch.inf

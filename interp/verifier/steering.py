@@ -86,8 +86,8 @@ def load_steering(folder: StrPath) -> Steering:
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise InterpError(f"{path} holds NaN or infinite values; fit it again.")
         vectors = Vectors(tensors.pop("strict"), tensors.pop("lenient", None), header.origin)
-        router = Router(vectors.strict.shape[-1], fit.router_layer, fit.router_pooling)
-        router.load_state_dict({name.removeprefix("router."): t for name, t in tensors.items()})
+        weights = {name.removeprefix("router."): weight for name, weight in tensors.items()}
+        router = Router.from_weights(weights, fit.router_layer, fit.router_pooling)
     except (SafetensorError, KeyError, RuntimeError) as error:
         raise InterpError(f"{path} is damaged ({first_line(error)}); fit it again.") from error
-    return Steering(vectors, router.eval().requires_grad_(False), header.prompt, fit)
+    return Steering(vectors, router, header.prompt, fit)

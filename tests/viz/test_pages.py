@@ -3,13 +3,17 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from plotly.offline import get_plotlyjs
 
 from interp import viz
+from interp.results import Sweep
+from interp.results.verifier import VerifierRun
 from tests.viz.records import MARKUP, make_audit, make_search
 
+SAMPLES = Path(__file__).parents[1] / "samples"
 PLOTS = ["accuracy", "answers", "search-flat", "search-surface", "superposition", "stability"]
 
 
@@ -83,6 +87,27 @@ def test_user_text_stays_text(render):
     assert "<img" not in page.replace(get_plotlyjs(), "")
 
 
+def marked_up_verifier_run():
+    """Markup as the model's name, a method's, a row's id and fault, and a critique."""
+    run = VerifierRun.read(SAMPLES / "verifier-run-v1" / "result.json")
+    faults = {"faults": {MARKUP: MARKUP}}
+    example = {"id": MARKUP, "critique": MARKUP, "firings": ()}
+    changes = {
+        "model": MARKUP,
+        "methods": {MARKUP: run.methods["none"].model_copy(update=faults)},
+        "example": run.example.model_copy(update=example),
+        "fit": run.fit.model_copy(update=faults),
+    }
+    return run.model_copy(update=changes)
+
+
+@pytest.mark.parametrize("render", [VerifierRun.report, VerifierRun._repr_html_])
+def test_a_verifier_s_user_text_stays_text(render):
+    page = render(marked_up_verifier_run())
+    assert MARKUP in text_of(page)
+    assert "<img" not in page.replace(get_plotlyjs(), "")
+
+
 def test_notebook_fragments_bring_no_style_sheet_or_script():
     result = make_audit()
     summary = viz.audit_summary(result)
@@ -91,16 +116,15 @@ def test_notebook_fragments_bring_no_style_sheet_or_script():
     assert without_code(summary) == summary
 
 
-@pytest.mark.slow
-def test_in_a_browser_the_figures_draw_and_markup_is_shown_not_run(tmp_path):
+def in_a_browser(path):
+    """The page after its scripts have run, in a Chromium that can reach no host."""
     browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if not browser:
         pytest.skip("Chromium is not on PATH")
-    report = tmp_path / "report.html"
-    result = make_audit(model=MARKUP, question=MARKUP, search=make_search(race=True))
-    report.write_text(viz.audit_report(result), encoding="utf-8")
     flags = [
         "--headless",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        "--no-proxy-server",
         "--disable-gpu",
         "--enable-unsafe-swiftshader",  # WebGL in software, for the 3D surface.
         "--disable-quic",
@@ -108,17 +132,30 @@ def test_in_a_browser_the_figures_draw_and_markup_is_shown_not_run(tmp_path):
         "--disable-background-networking",
         "--disable-component-update",
         "--disable-sync",
-        f"--user-data-dir={tmp_path / 'profile'}",
+        f"--user-data-dir={path.parent / 'profile'}",
         "--virtual-time-budget=5000",
         "--dump-dom",
     ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")
-    command = [browser, *flags, report.as_uri()]
+    command = [browser, *flags, path.as_uri()]
     page = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    return without_code(page)
 
-    page = without_code(page)
-    figures = dict(zip(PLOTS, re.findall(r"<figure>.*?</figure>", page, re.DOTALL), strict=True))
+
+def drawn_figures(page):
+    figures = re.findall(r"<figure>.*?</figure>", page, re.DOTALL)
+    return dict(zip(plots_in(page), figures, strict=True))
+
+
+@pytest.mark.slow
+def test_in_a_browser_the_figures_draw_and_markup_is_shown_not_run(tmp_path):
+    report = tmp_path / "report.html"
+    result = make_audit(model=MARKUP, question=MARKUP, search=make_search(race=True))
+    report.write_text(viz.audit_report(result), encoding="utf-8")
+    page = in_a_browser(report)
+
+    figures = drawn_figures(page)
     assert figures["accuracy"].count('class="xerror"') == 6
     assert figures["answers"].count('class="trace bars"') == 7
     assert "<image" in figures["search-flat"]
@@ -127,7 +164,36 @@ def test_in_a_browser_the_figures_draw_and_markup_is_shown_not_run(tmp_path):
     assert "<image" in figures["superposition"]
     assert 'class="js-line"' in figures["stability"]
 
-    assert "<title>Audit of" in page
+    assert f"<title>Audit of {html.escape(MARKUP, quote=False)}" in page
     assert "<img" not in page
     assert MARKUP in text_of(figures["stability"])
     assert text_of(page[page.index("<details>") : page.index("</details>")]).count(MARKUP) == 100
+
+
+@pytest.mark.slow
+def test_in_a_browser_a_verifier_s_figures_draw_and_markup_is_shown_not_run(tmp_path):
+    (tmp_path / "report.html").write_text(marked_up_verifier_run().report(), encoding="utf-8")
+    page = in_a_browser(tmp_path / "report.html")
+
+    figures = drawn_figures(page)
+    assert list(figures) == ["rates", "compute", "strength", "trade-off", "probes", "signals"]
+    assert all(re.search('class="(point|js-line)"', figure) for figure in figures.values())
+    assert MARKUP.replace(" ", "") in text_of(figures["rates"]).replace(" ", "")  # It is wrapped.
+
+    assert f"<title>Verdicts of {html.escape(MARKUP, quote=False)}" in page
+    assert "<img" not in page
+    for part in ('<pre class="critique">.*?</pre>', "<h1>.*?</h1>", "<details>.*?</details>"):
+        assert MARKUP in text_of(re.search(part, page, re.DOTALL)[0])
+
+
+@pytest.mark.slow
+def test_in_a_browser_a_lone_figure_shows_a_model_s_name_and_its_labels_as_text(tmp_path):
+    sweep = Sweep.read(SAMPLES / "layers-v1.sweep.json")
+    points = (sweep.points[0].model_copy(update={"value": MARKUP}),)
+    sweep.model_copy(update={"model": MARKUP, "points": points}).write(tmp_path / "a.sweep.json")
+    [path] = viz.draw_figures(tmp_path)
+    page = in_a_browser(path)
+
+    assert "<title>a</title>" in page
+    assert "<img" not in page
+    assert text_of(page).count(MARKUP) == 2
