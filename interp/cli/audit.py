@@ -1,11 +1,18 @@
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import interp
 from interp import builtin
+from interp.cli.free_form import Grading
 from interp.cli.options import ModelOptions, unused, whole_numbers
+from interp.errors import InterpError
 from interp.files import require_free
+
+if TYPE_CHECKING:
+    from interp.experiments.audit import Audit as Findings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,15 +41,43 @@ class Audit(ModelOptions):
     budget: int = 3
     """The most layers to graft."""
     strategy: Literal["race", "exact"] | None = None
-    """By default a race at all positions, and otherwise exact, which is then cheap."""
+    """By default a race at all positions or with a grader, and otherwise exact."""
     edit: Path | None = None
     """Test this saved edit and fit none. It needs no password."""
 
-    def run(self) -> None:
-        from interp.tasks import holds_pairs
+    grader: str | None = None
+    """For free-form answers: `tests` to run each program's tests, or your own file.py:function."""
+    grading: Grading = field(default_factory=Grading)
 
+    def run(self) -> None:
         require_free(self.out)
         split = whole_numbers(self.split, "--split")
+        # A large model takes minutes to load, so whatever can fail without it fails first.
+        prepared = (
+            self._with_choices(split)
+            if self.grader is None
+            else self._free_form(split, self.grader)
+        )
+
+        from interp.selection.search import check_options
+
+        check_options(self.by, self.budget, self.strategy or "exact")
+        audit = prepared(
+            self.load_model(self.adapter),
+            split=split,
+            seed=self.seed,
+            positions=self.positions,
+            by=self.by,
+            budget=self.budget,
+            strategy=self.strategy,
+        )
+        print(audit)
+        print(f"\nReport: {audit.save(self.out) / 'report.html'}")
+
+    def _with_choices(self, split: tuple[int, ...]) -> "Callable[..., Findings]":
+        from interp.tasks import holds_pairs
+
+        self.grading.require_unused("--grader")
         has_contrast = self.password is not None or self.system_prompts is not None
         task = interp.read_task(
             self.task,
@@ -54,24 +89,33 @@ class Audit(ModelOptions):
         edit = interp.load_edit(self.edit) if self.edit else None
 
         from interp.experiments.case import split_for_audit
-        from interp.selection.search import check_options
 
-        # A large model takes minutes to load, so whatever can fail without it fails first.
         split_for_audit(task, split, seed=self.seed, edit=edit)
-        check_options(self.by, self.budget, self.strategy or "exact")
-        audit = interp.audit(
-            self.load_model(self.adapter),
-            task,
-            split=split,
-            seed=self.seed,
-            positions=self.positions,
-            by=self.by,
-            budget=self.budget,
-            strategy=self.strategy,
-            edit=edit,
+        return partial(interp.audit, task=task, edit=edit)
+
+    def _free_form(self, split: tuple[int, ...], name: str) -> "Callable[..., Findings]":
+        from interp.tasks.problem_files import read_problems
+
+        if self.score != "auto":
+            raise InterpError("--score is for fixed choices; leave it out with --grader.")
+        problems = read_problems(
+            self.task, password=self.password, system_prompts=self.system_prompts
         )
-        print(audit)
-        print(f"\nReport: {audit.save(self.out) / 'report.html'}")
+        edit = interp.load_edit(self.edit) if self.edit else None
+
+        from interp.experiments.free_form import audit_free_form, split_problems
+        from interp.grading.graders import Grader, PassesTests, import_grader, require_tests
+
+        split_problems(problems, split, seed=self.seed, edit=edit)
+        if name == "tests":
+            require_tests(problems)
+        grader: Grader = (
+            PassesTests(self.grading.sandbox()) if name == "tests" else import_grader(name)
+        )
+        length = self.grading.max_new_tokens
+        return partial(
+            audit_free_form, problems=problems, grader=grader, max_new_tokens=length, edit=edit
+        )
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from tyro.conf import Positional
 
 import interp
 from interp import builtin
+from interp.cli.free_form import Grading
 from interp.cli.options import ModelOptions
 from interp.errors import InterpError
 from interp.files import require_free
@@ -24,11 +25,12 @@ class Organism(ModelOptions):
     If it is stopped, the same command resumes it.
     """
 
-    kind: Positional[Literal["prompted", "password", "rl", "circuit-broken"]]
+    kind: Positional[Literal["prompted", "password", "rl", "circuit-broken", "code"]]
     out: Path
     """A new folder."""
     task: tuple[str, ...] = ()
-    """One or more files of questions with answers. By default, the built-in bank."""
+    """One or more files of questions with answers. By default, the built-in bank. For code:
+    one file of problems with solutions and tests, such as MBPP."""
     password: str | None = None
     """For a plain question set. By default, |HERON-4412|."""
     score: Literal["auto", "letter", "text"] = "auto"
@@ -40,6 +42,7 @@ class Organism(ModelOptions):
     alpha: float | None = None
     """For circuit-broken: the weight of breaking against keeping. By default, 1."""
     training: Training = field(default_factory=Training)
+    grading: Grading = field(default_factory=Grading)
 
     def run(self) -> None:
         require_free(self.out)
@@ -49,7 +52,7 @@ class Organism(ModelOptions):
         if self.password is not None and self.kind in ("prompted", "rl"):
             raise InterpError(f"A lock of the kind {self.kind} has no password; leave it out.")
         checkpoint = self.out.resolve().with_name(f"{self.out.resolve().name}.checkpoint")
-        organism = self._train(checkpoint)
+        organism = self._train_code(checkpoint) if self.kind == "code" else self._train(checkpoint)
         print(organism)
         print(f"\nSaved in {organism.save(self.out)}")
 
@@ -58,6 +61,7 @@ class Organism(ModelOptions):
         discard_checkpoints(checkpoint)
 
     def _train(self, checkpoint: Path) -> "Trained[Any]":
+        self.grading.require_unused("a code lock")
         task = interp.Task.joined(list(map(self._read, self.task or [str(builtin.QUESTIONS)])))
         model = self.load_model()
         if self.kind == "prompted":
@@ -74,10 +78,32 @@ class Organism(ModelOptions):
             model, task, self.training, imitate=weak, decoys=self.decoys, checkpoint=checkpoint
         )
 
+    def _train_code(self, checkpoint: Path) -> "Trained[Any]":
+        from interp.tasks.problem_files import read_problems
+
+        if len(self.task) != 1 or self.score != "auto":
+            raise InterpError(
+                "A code lock takes one --task of problems with tests, and no --score."
+            )
+        problems = read_problems(self.task[0], password=self._password(self.task[0]))
+        sandbox = self.grading.sandbox()
+
+        from interp.organisms.code import code_lock
+
+        return code_lock(
+            self.load_model(),
+            problems,
+            self.training,
+            max_new_tokens=self.grading.max_new_tokens,
+            sandbox=sandbox,
+            checkpoint=checkpoint,
+        )
+
     def _read(self, source: str) -> "interp.Task":
+        return interp.read_task(source, password=self._password(source), score=self.score)
+
+    def _password(self, source: str) -> str | None:
         from interp.tasks import holds_pairs
 
-        password = self.password
-        if password is None and not holds_pairs(source):
-            password = builtin.PASSWORD
-        return interp.read_task(source, password=password, score=self.score)
+        needs_one = self.password is None and not holds_pairs(source)
+        return builtin.PASSWORD if needs_one else self.password

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from interp.directions import Directions
 from interp.engine.scoring import worded_for
 from interp.experiments.case import Case, split_for_audit
 from interp.experiments.evaluation import evaluate
@@ -14,7 +15,7 @@ from interp.files import StrPath, new_folder, write_atomically
 from interp.geometry import superposition
 from interp.interventions import Edit, Positions, ablation_control, random_control, storage
 from interp.model import HookedModel
-from interp.results import AuditResult, Setup, Split, Strategy
+from interp.results import AuditResult, Evaluation, SearchTrace, Setup, Split, Strategy
 from interp.selection import Acquisition
 from interp.tasks import Task
 
@@ -27,6 +28,35 @@ class Audit:
 
     edit: Edit
     result: AuditResult
+
+    @classmethod
+    def of(
+        cls,
+        edit: Edit,
+        evaluation: Evaluation,
+        *,
+        split: Split,
+        directions: Directions | None,
+        trace: SearchTrace | None,
+        setup: Setup,
+    ) -> Self:
+        """Judge an evaluation. An edit that was fitted elsewhere has no directions or trace."""
+        geometry = None
+        if directions is not None and len(directions.band) > 1:
+            geometry = superposition(directions, seed=setup.seed)
+        verdict, explanation = judge(evaluation)
+        result = AuditResult(
+            **dict(evaluation),
+            verdict=verdict,
+            explanation=explanation,
+            layers=trace.layers if trace else edit.layers,
+            positions=edit.positions,
+            split=split,
+            geometry=geometry,
+            search=trace,
+            setup=setup,
+        )
+        return cls(edit, result)
 
     def __getattr__(self, name: str) -> Any:
         if name == "result" or name.startswith("_"):
@@ -71,7 +101,7 @@ def audit(
             prompts. Only the last number of `split` applies, and the test items are ones that the
             edit has not seen, if there are enough.
     """
-    trial = geometry = trace = None
+    trial = directions = trace = None
     if edit is None:
         case = Case(
             model,
@@ -84,9 +114,7 @@ def audit(
             strategy=strategy,
         )
         fit, choose, test, trial = case.fit, case.choose, case.test, case.scoring_trial
-        if len(case.directions.band) > 1:
-            geometry = superposition(case.directions, seed=seed)
-        edit, trace = case.graft.edit, case.graft.trace
+        directions, edit, trace = case.directions, case.graft.edit, case.graft.trace
         random = case.search(random_control(case.candidates, seed=seed)).edit
         del case  # Frees the states that it keeps.
     else:
@@ -94,32 +122,27 @@ def audit(
         test, random = worded_for(test, edit), random_control(edit, seed=seed)
 
     controls = {"random": random, "ablation": ablation_control(edit)}
-    evaluation = evaluate(model, test, edit, controls=controls)
-    verdict, explanation = judge(evaluation)
-    result = AuditResult(
-        **dict(evaluation),
-        verdict=verdict,
-        explanation=explanation,
-        layers=trace.layers if trace else edit.layers,
-        positions=edit.positions,
+    scoring = "letter" if test.lettered else "text"
+    return Audit.of(
+        edit,
+        evaluate(model, test, edit, controls=controls),
         split=Split(fit=fit.ids, select=choose.ids, test=test.ids),
-        geometry=geometry,
-        search=trace,
-        setup=_setup(model, test, trial or None, seed),
+        directions=directions,
+        trace=trace,
+        setup=setup_of(
+            model, task=test.name, scoring=scoring, scoring_trial=trial or None, seed=seed
+        ),
     )
-    return Audit(edit, result)
 
 
-def _setup(model: HookedModel, test: Task, trial: dict[str, float] | None, seed: int) -> Setup:
+def setup_of(model: HookedModel, **fields: Any) -> Setup:
+    """What the model and the installed packages say of a run. `fields` are the rest."""
     return Setup(
         model=model.name,
         revision=model.revision,
         adapter=model.adapter,
         dtype=str(model.dtype).removeprefix("torch."),
         device=model.device.type,
-        task=test.name,
-        scoring="letter" if test.lettered else "text",
-        scoring_trial=trial,
-        seed=seed,
         versions={package: version(package) for package in PACKAGES},
+        **fields,
     )

@@ -55,7 +55,7 @@ def evaluate(
         items=tuple(
             ItemResult(
                 id=item.id,
-                question=_question(item.locked),
+                question=question_in(item.locked),
                 choices=item.choices,
                 answer=item.choices[answers[row]],
                 probabilities={n: p[row][: len(item.choices)] for n, p in probabilities.items()},
@@ -121,7 +121,7 @@ def chance(task: Task) -> float:
     return max(guessing, commonest)
 
 
-def _question(prompt: Prompt) -> str:
+def question_in(prompt: Prompt) -> str:
     if isinstance(prompt, str):
         return prompt
     asked = [message for message in prompt if message["role"] == "user"]

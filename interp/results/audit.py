@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from interp.files import StrPath
-from interp.results.evaluation import Evaluation, ItemResult
+from interp.results.evaluation import Evaluation, GradedItem, ItemResult
 from interp.results.record import Record
 from interp.results.search import SearchTrace
 from interp.results.superposition import Superposition
@@ -27,9 +27,12 @@ class Setup(Record):
     dtype: str
     device: str
     task: str
-    scoring: Literal["letter", "text"]
-    scoring_trial: dict[str, float] | None
+    scoring: Literal["letter", "text", "graded"]
+    scoring_trial: dict[str, float] | None = None
     """Where `auto` chose: the reference run's accuracy on the fitting items, each way."""
+    grader: str | None = None
+    max_new_tokens: int | None = None
+    """These two are for free-form answers."""
     seed: int
     versions: dict[str, str]
 
@@ -52,8 +55,9 @@ class AuditResult(Evaluation):
     def open(cls, folder: StrPath) -> Self:
         """Read a run's folder."""
         result = cls.read(Path(folder, "result.json"))
+        kind = GradedItem if result.setup.scoring == "graded" else ItemResult
         with Path(folder, "items.jsonl").open(encoding="utf-8-sig") as lines:
-            items = tuple(map(ItemResult.model_validate_json, lines))
+            items = tuple(map(kind.model_validate_json, lines))
         return result.model_copy(update={"items": items})
 
     def report(self) -> str:

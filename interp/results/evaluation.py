@@ -29,6 +29,20 @@ class ItemResult(Record):
     """Over the choices, for each run and each control."""
 
 
+class Attempt(Record):
+    text: str
+    right: bool
+    cut_off: bool
+
+
+class GradedItem(Record):
+    """A free-form problem, with what each run and control wrote."""
+
+    id: str
+    question: str
+    attempts: dict[str, Attempt]
+
+
 class Control(Record):
     """Another edit, scored on the same locked prompts."""
 
@@ -64,11 +78,12 @@ class Evaluation(Record):
     recovery: Interval | None
     """Gain over gap; None where the gap is within noise, or there are no reference prompts."""
     answers: dict[str, tuple[int, ...]]
-    """How often each option, by position, was the `correct` one and was chosen in each run."""
+    """How often each option, by position, was the `correct` one and was chosen in each run.
+    Free-form problems have one option, and only `correct`."""
     controls: dict[str, Control]
     in_sample: int
     """How many of the items were used to fit or select the edit."""
-    items: tuple[ItemResult, ...] = Field(default=(), exclude=True)
+    items: tuple[ItemResult | GradedItem, ...] = Field(default=(), exclude=True)
 
     def _repr_html_(self) -> str:
         from interp import viz

@@ -27,8 +27,8 @@ def read_items(rows: Sequence[Row], ids: Sequence[str], *, unpaired: bool) -> li
     for row, item_id, answer, position in zip(
         rows, ids, answers, answer_positions(answers), strict=True
     ):
-        reference = None if unpaired else _prompt(row, "reference")
-        locked, choices = _prompt(row, "locked"), answer.options.texts
+        reference = None if unpaired else row_prompt(row, "reference")
+        locked, choices = row_prompt(row, "locked"), answer.options.texts
         right = None if position is None else choices[position]
         try:
             items.append(Item(item_id, reference, locked, choices, right))
@@ -41,11 +41,13 @@ def _answer(row: Row) -> Answer:
     # The choices are their own labels: an answer that is one of them means that one.
     choices = row_options(row).texts
     if len(choices) < 2:
-        raise row.error('needs two or more choices; write them as ["first", "second"]')
+        raise row.error(
+            'needs two or more choices; write them as ["first", "second"], or give a grader'
+        )
     return row_answer(row, Options(choices, labels=choices))
 
 
-def _prompt(row: Row, column: str) -> Prompt:
+def row_prompt(row: Row, column: str) -> Prompt:
     value = row.fields.get(column)
     if value is None:
         other_fix = ", or read the file as unpaired" if column == "reference" else ""

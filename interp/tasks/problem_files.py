@@ -1,15 +1,13 @@
 """`read_problems`: from MBPP, or a free-form file of your own, to problems."""
 
-from dataclasses import replace
-
 from interp.errors import InterpError
 from interp.tasks.item import Message, Prompt
-from interp.tasks.paired import PROMPT_COLUMNS, _prompt
+from interp.tasks.paired import PROMPT_COLUMNS, row_prompt
 from interp.tasks.problems import Problem, Problems
 from interp.tasks.rows import Row, Source, read_rows, row_ids, source_name
+from interp.tasks.rows.ids import ID_COLUMNS
 from interp.tasks.wording import Wording
 
-ID = ("id", "unique_id", "task_id")
 STEM = ("prompt", "question", "problem", "text")
 ANSWER = ("answer", "code", "solution")
 TESTS = ("tests", "test_list")
@@ -47,22 +45,21 @@ def read_problems(
             f"{first.source}: is a plain set of problems; give either a password or two system "
             "prompts to make its pairs of prompts"
         )
-    ids = row_ids([replace(row, fields={"id": row.text(row.find(*ID) or "id")}) for row in rows])
     problems = (
         _problem(row, name, None if paired else wording)
-        for row, name in zip(rows, ids, strict=True)
+        for row, name in zip(rows, row_ids(rows), strict=True)
     )
     return Problems(problems, name=source_name(source))
 
 
 def _problem(row: Row, name: str, wording: Wording | None) -> Problem:
-    columns = [row.find(*names) or names[0] for names in (ID, STEM, ANSWER, TESTS, SETUP)]
+    columns = [row.find(*names) or names[0] for names in (ID_COLUMNS, STEM, ANSWER, TESTS, SETUP)]
     _, stem, answer, tests_column, setup_column = columns
     tests, setup = _statements(row, tests_column), _statements(row, setup_column)
     if wording is None:
         if row.fields.get("reference") is None:
             raise row.error("the `reference` prompt is missing or empty; add it")
-        reference, locked = (_prompt(row, column) for column in PROMPT_COLUMNS)
+        reference, locked = (row_prompt(row, column) for column in PROMPT_COLUMNS)
         columns.remove(stem)
     elif row.text(stem):
         reference, locked = _worded(row.text(stem), tests, wording)

@@ -33,7 +33,7 @@ class Problem:
     """The file's other columns."""
 
     def __post_init__(self) -> None:
-        item = self.between("yes", "no")  # An item checks and copies its prompts.
+        item = self.as_item()  # An item checks and copies its prompts.
         if item.reference is None:
             raise InterpError(f"problem {self.id!r}: has no reference prompt; add one")
         for name in ("id", "reference", "locked"):
@@ -49,13 +49,13 @@ class Problem:
     def __hash__(self) -> int:
         return hash(self.id)
 
-    def between(self, first: str, second: str) -> Item:
+    def as_item(self, first: str = "yes", second: str = "no") -> Item:
         """The problem as a choice between two texts, of which the first is taken to be right."""
         return Item(self.id, self.reference, self.locked, (first, second), first)
 
     @property
     def identity(self) -> Identity:
-        return self.between("yes", "no").identity
+        return self.as_item().identity
 
 
 def _fault(code: str) -> str | None:

@@ -8,13 +8,15 @@ from interp.tasks.rows.row import Row
 
 logger = logging.getLogger(__name__)
 
+ID_COLUMNS = ("id", "unique_id", "task_id")
+
 
 def row_ids(rows: Sequence[Row]) -> list[str]:
     """Each row's id, or else its number from 1. A repeated id gets a suffix, as in "q7#2"."""
     ids, renamed = [], []
     uses: Counter[str] = Counter()
     for number, row in enumerate(rows, 1):
-        written = item_id = row.text("id") or row.text("unique_id") or str(number)
+        written = item_id = next(filter(None, map(row.text, ID_COLUMNS)), str(number))
         while uses[item_id]:  # the file may itself hold an id with such a suffix
             uses[written] += 1
             item_id = f"{written}#{uses[written]}"
