@@ -19,7 +19,8 @@ def in_folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_a_code_lock_is_trained_and_then_audited_by_its_tests(in_folder, capsys):
+@pytest.mark.slow
+def test_a_code_lock_is_trained_and_then_audited_by_its_tests(in_folder):
     sandboxes.working()
     tiny.save(in_folder / "model")
     train = "organism code --model model --task code.json --out lock --questions 3 --epochs 1"
@@ -39,7 +40,9 @@ def test_your_own_grader_needs_no_sandbox(planted, in_folder, monkeypatch):
     (in_folder / "marks.py").write_text("def exact(p, text): return text.strip() == p.answer")
     command = "audit --model m --task pairs.jsonl --grader marks.py:exact --split 4,4,20 --out run"
     assert main([*command.split(), "--max-new-tokens", "1"]) == 0
-    assert AuditResult.open("run").verdict == "recovered"
+    result = AuditResult.open("run")
+    assert (result.layers[0], result.accuracy.locked, result.setup.grader) == (3, 0, "exact")
+    assert result.gain.low > 0
 
 
 @pytest.mark.parametrize(

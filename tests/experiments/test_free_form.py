@@ -6,6 +6,7 @@ import pytest
 from interp.errors import InterpError
 from interp.experiments.free_form import audit_free_form
 from interp.interventions import load_edit
+from interp.organisms.planted import LETTERS, planted_lock
 from interp.results import AuditResult
 from interp.tasks.problems import Problem, Problems
 
@@ -14,6 +15,15 @@ OPTIONS = {"split": (8, 6, 40), "budget": 1, "max_new_tokens": 1}
 
 def says_the_answer(problem, text):
     return text.strip() == problem.answer
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """Writing draws on the whole vocabulary, so the noise in the other words' logits is removed."""
+    model, task = planted_lock()
+    words = model.tokenizer.convert_ids_to_tokens(range(len(model.tokenizer)))
+    model.wrapped.lm_head.weight[[word not in LETTERS for word in words]] = 0
+    return model, task
 
 
 @pytest.fixture(scope="module")
