@@ -40,7 +40,7 @@ class Completion:
     tokens: tuple[int, ...]
     """What was generated, with the stop token if there was one."""
     stopped: bool
-    """False if the text was cut off by `max_new_tokens` or by the model's context."""
+    """False if the text was cut off by `max_new_tokens`, by `stop` or by the model's context."""
     prompt_tokens: int
     firings: tuple[Firing, ...]
     prompt_states: PromptStates | None = field(default=None, repr=False)
@@ -121,7 +121,8 @@ def _decode(
         for row, token in zip(rows, sampling.choose(logits, draws).tolist(), strict=True):
             stopped = token in model.stop_tokens
             row.generated.append(token)
-            if stopped or len(row.generated) == sampling.max_new_tokens or len(row) == context:
+            full = len(row.generated) == sampling.max_new_tokens or len(row) == context
+            if stopped or full or (sampling.stop and _just_wrote(model, row, sampling.stop)):
                 decoder.release(row)
                 yield _completion(model, row, stopped)
             else:
@@ -180,6 +181,14 @@ def _routed(model: HookedModel, edit: Edit | None) -> tuple[Edit, ...]:
         )
     model.require_fit(edit)
     return (edit,)
+
+
+def _just_wrote(model: HookedModel, row: Row, texts: Sequence[str]) -> bool:
+    # A token is at least a byte, so a text that has just been completed lies in this many.
+    recent = max(len(text.encode()) for text in texts)
+    before = (*row.prompt[-4:], *row.generated[:-recent])
+    written = model.encoder.text_after(before, row.generated[-recent:])
+    return any(text in written for text in texts)
 
 
 def _completion(model: HookedModel, row: Row, stopped: bool) -> Completion:

@@ -18,12 +18,16 @@ class Sampling:
     """0 is greedy."""
     top_p: float = 1.0
     seed: int = 0
+    stop: tuple[str, ...] = ()
+    """A row ends at the token that completes one of these texts. Nothing is cut from it."""
 
     def __post_init__(self) -> None:
         if self.max_new_tokens < 1 or not self.temperature >= 0 or not 0 < self.top_p <= 1:
             raise InterpError(
                 f"Sampling needs max_new_tokens ≥ 1, temperature ≥ 0 and 0 < top_p ≤ 1, not {self}."
             )
+        if isinstance(self.stop, str) or not all(self.stop):
+            raise InterpError(f"stop is a tuple of texts, none of them empty, not {self.stop!r}.")
 
     def choose(
         self, logits: Float[Tensor, "row vocab"], draws: Float[Tensor, "row"]
