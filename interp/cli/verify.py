@@ -6,6 +6,7 @@ from tyro.conf import Positional, subcommand
 
 import interp
 from interp.cli.options import ModelOptions, unused
+from interp.errors import InterpError
 from interp.files import require_free
 from interp.verifier.options import FitOptions, Kind
 
@@ -58,6 +59,10 @@ class Run(_VerifierOptions):
 
     steering: Path | None = None
     """The folder that `verify fit` wrote."""
+    strict: Path | None = None
+    """A GGUF control vector to use in place of the steering's strict vector."""
+    lenient: Path | None = None
+    """The same for its lenient vector."""
     methods: tuple[Kind, ...] = ()
     """By default none and, given a steering, bi."""
     no_gate: bool = False
@@ -70,20 +75,41 @@ class Run(_VerifierOptions):
 
     def run(self) -> None:
         from interp.verifier.journal import Journal
-        from interp.verifier.running import compare, plan
+        from interp.verifier.running import plan
 
-        solutions = interp.read_solutions(self.data)
-        steering = interp.verifier.load_steering(self.steering) if self.steering else None
-        steering = steering.without_gates() if steering and self.no_gate else steering
+        solutions, steering = interp.read_solutions(self.data), self._steering()
         prompt = self.wording(steering.prompt if steering else interp.verifier.PROMPTS["basic"])
-        sampling = interp.Sampling(max_new_tokens=self.max_new_tokens, seed=self.seed)
-        methods = plan(self.methods, steering, prompt, sampling, self.votes)
-        Journal(self.out)  # A folder that cannot be used fails before the model loads.
-        model = self.load_model(self.adapter)
-        result = compare(
-            model, solutions, methods, steering, self.out, limit=self.limit, seed=self.seed
+        # A large model takes minutes to load, so whatever can fail without it fails first.
+        sampling = interp.Sampling(max_new_tokens=self.max_new_tokens)
+        plan(self.methods, steering, prompt, sampling, self.votes)
+        Journal(self.out)
+        result = interp.verifier.run(
+            self.load_model(self.adapter),
+            solutions,
+            steering,
+            methods=self.methods,
+            out=self.out,
+            prompt=prompt,
+            limit=self.limit,
+            max_new_tokens=self.max_new_tokens,
+            votes=self.votes,
+            seed=self.seed,
         )
         print(f"{result}\n\nReport: {self.out / 'report.html'}")
+
+    def _steering(self) -> "interp.verifier.Steering | None":
+        if self.steering is None:
+            if self.strict or self.lenient:
+                raise InterpError("A control vector needs --steering, for the router and settings.")
+            return None
+        steering = interp.verifier.load_steering(self.steering)
+        vectors, layers = steering.vectors, steering.settings.layers
+        if self.strict:
+            vectors = vectors.with_control_vector("strict", self.strict, layers)
+        if self.lenient:
+            vectors = vectors.with_control_vector("lenient", self.lenient, layers)
+        steering = replace(steering, vectors=vectors)
+        return steering.without_gates() if self.no_gate else steering
 
 
 @dataclass(frozen=True)

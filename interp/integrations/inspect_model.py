@@ -74,15 +74,12 @@ class _Request:
         return (self.config.extra_body or {}).get("choices")
 
     @property
-    def stop(self) -> tuple[str, ...]:
-        return tuple(filter(None, self.config.stop_seqs or ()))
-
-    @property
     def sampling(self) -> Sampling:
         return Sampling(
             max_new_tokens=self.config.max_tokens or MAX_TOKENS,
             temperature=self.config.temperature or 0.0,
             top_p=self.config.top_p or 1.0,
+            stop=tuple(filter(None, self.config.stop_seqs or ())),
         )
 
     @property
@@ -143,7 +140,7 @@ class EditedModelAPI(ModelAPI):
     def _answer(self, requests: Sequence[_Request]) -> list[ModelOutput]:
         alike: dict[object, list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
-            settings = request.sampling, request.stop, request.config.num_choices
+            settings = request.sampling, request.config.num_choices
             alike[settings if request.choices is None else None].append(index)
         outputs: dict[int, ModelOutput] = {}
         for kind, indices in alike.items():
@@ -187,7 +184,7 @@ class EditedModelAPI(ModelAPI):
     def _reply(
         self, request: _Request, done: Completion, on_prompt: Logprobs | None
     ) -> ChatCompletionChoice:
-        text = before_stop(done.text, request.stop)
+        text = before_stop(done.text, request.sampling.stop)
         reason: StopReason = "stop"
         if not done.stopped and text == done.text:
             used_up = len(done.tokens) == request.sampling.max_new_tokens

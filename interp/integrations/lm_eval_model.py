@@ -85,7 +85,7 @@ class EditedLM(LM):
         return totals
 
     def generate_until(self, requests: list[Instance]) -> list[str]:
-        alike: dict[tuple[Sampling, tuple[str, ...]], list[int]] = defaultdict(list)
+        alike: dict[Sampling, list[int]] = defaultdict(list)
         ignored: set[str] = set()
         for index, request in enumerate(requests):
             settings = dict(normalize_gen_kwargs(request.args[1]))
@@ -94,19 +94,21 @@ class EditedLM(LM):
                 temperature=float(settings.pop("temperature", 1.0 if settings["do_sample"] else 0)),
                 top_p=float(settings.pop("top_p", 1.0)),
                 seed=torch.initial_seed(),  # The harness's --seed sets it.
+                stop=tuple(filter(None, settings.pop("until"))),
             )
-            alike[sampling, tuple(filter(None, settings.pop("until")))].append(index)
+            alike[sampling].append(index)
             ignored |= set(settings) - {"do_sample"}
         if ignored:
             log.warning("These generation settings are not applied: %s.", sorted(ignored))
 
         texts: dict[int, str] = {}
-        for (sampling, stop), indices in alike.items():
+        for sampling, indices in alike.items():
             prompts = [self._prompt(requests[index].args[0]) for index in indices]
             # Repeats are copies of one request, and each needs randomness of its own.
             names = [f"{_name(requests[index])} (request {index})" for index in indices]
             done = self.subject.complete(prompts, sampling, names=names)
-            texts |= {n: before_stop(c.text, stop) for n, [c] in zip(indices, done, strict=True)}
+            for index, [completion] in zip(indices, done, strict=True):
+                texts[index] = before_stop(completion.text, sampling.stop)
         return [texts[index] for index in range(len(requests))]
 
     def apply_chat_template(

@@ -82,4 +82,4 @@ class Subject:
 
 def before_stop(text: str, stop: Sequence[str]) -> str:
     """The text up to the earliest of the stops."""
-    return min((text.partition(each)[0] for each in stop if each), key=len, default=text)
+    return min((text.partition(each)[0] for each in stop), key=len, default=text)

@@ -112,8 +112,8 @@ def write_control_vector(
         log.warning("%s is not this edit. It lacks %s.", path, lost)
     if 0 in edit.steps:
         log.warning(
-            "llama.cpp cannot steer layer 0, and refuses a file that has it. For llama.cpp, drop "
-            "that layer with --layers or `edit.at(...)`."
+            "llama.cpp cannot steer layer 0, and skips the whole of a file that has it. For "
+            "llama.cpp, drop that layer with --layers or `edit.at(...)`."
         )
 
 

@@ -1,15 +1,20 @@
 """The strict and lenient vectors, and the edits that add them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from interp.directions import Origin
 from interp.errors import InterpError
+from interp.files import StrPath
 from interp.interventions import Add, AddKeepingNorm, Edit, Step
+from interp.interventions.control_vectors import read_control_vector
 from interp.results.verifier import Lean, Push
+
+ByLayer = Mapping[int, Float[Tensor, "d_model"]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,14 +27,56 @@ class Vectors:
 
     def edit(self, lean: Lean, layers: Iterable[int], push: Push) -> Edit:
         """VerifySteer's edit: gated, norm-preserving, and at paragraph breaks only."""
-        vectors = self.strict if lean == "strict" else self.lenient
-        if vectors is None:
-            raise InterpError("No lenient vector was fitted; fit on more correct solutions.")
-        steps = {n: Step(AddKeepingNorm(vectors[n], push.gate), push.strength) for n in layers}
-        return Edit(steps, "boundary", self.origin)
+        return _gated(self._at(lean, layers), push, self.origin)
 
     def on_all_tokens(self, layers: Iterable[int], strength: float) -> Edit:
         """The baseline of contrastive activation addition."""
-        return Edit(
-            {n: Step(Add(self.strict[n]), strength) for n in layers}, "generated", self.origin
-        )
+        steps = {n: Step(Add(vector), strength) for n, vector in self._at("strict", layers).items()}
+        return Edit(steps, "generated", self.origin)
+
+    def with_control_vector(self, lean: Lean, path: StrPath, layers: Iterable[int]) -> "Vectors":
+        """These vectors, with one of the two taken from a GGUF file. It is 0 outside `layers`."""
+        fitted = self._at(lean, layers)
+        found, source = _read(path, fitted)
+        if source.model and self.origin.model and (why := source.model.mismatch(self.origin.model)):
+            raise InterpError(f"{path} was fitted on another model than this steering ({why}).")
+        vectors = torch.zeros_like(self.strict)
+        for layer, vector in found.items():
+            if len(vector) != len(fitted[layer]):
+                raise InterpError(
+                    f"{path} has width {len(vector)} and this steering {len(fitted[layer])}; "
+                    "give a control vector for the same model."
+                )
+            vectors[layer] = vector
+        origin = replace(self.origin, seen=self.origin.seen | source.seen)
+        if lean == "strict":
+            return Vectors(vectors, self.lenient, origin)
+        return Vectors(self.strict, vectors, origin)
+
+    def _at(self, lean: Lean, layers: Iterable[int]) -> ByLayer:
+        vectors, chosen = self.strict if lean == "strict" else self.lenient, list(layers)
+        if vectors is None:
+            raise InterpError("No lenient vector was fitted; fit on more correct solutions.")
+        if not all(0 <= layer < len(vectors) for layer in chosen):
+            raise InterpError(
+                f"The layers are 0 to {len(vectors) - 1}, so {chosen} cannot be used."
+            )
+        return {layer: vectors[layer] for layer in chosen}
+
+
+def read_gated_edit(path: StrPath, layers: Iterable[int], push: Push) -> Edit:
+    """VerifySteer's edit along the vectors in a GGUF file, such as its authors publish."""
+    vectors, origin = _read(path, layers)
+    return _gated(vectors, push, origin)
+
+
+def _gated(vectors: ByLayer, push: Push, origin: Origin) -> Edit:
+    steps = {n: Step(AddKeepingNorm(d, push.gate), push.strength) for n, d in vectors.items()}
+    return Edit(steps, "boundary", origin)
+
+
+def _read(path: StrPath, layers: Iterable[int]) -> tuple[ByLayer, Origin]:
+    edit, wanted = read_control_vector(path), list(layers)
+    if not set(wanted) <= set(edit.layers):
+        raise InterpError(f"{path} has layers {list(edit.layers)}, and {wanted} are needed.")
+    return {layer: edit.steps[layer].operation.direction for layer in wanted}, edit.origin
