@@ -1,0 +1,5 @@
+"""A grid of models × organisms × data sets × methods × seeds, from one TOML file."""
+
+from interp.studies.running import run_study
+
+__all__ = ["run_study"]
