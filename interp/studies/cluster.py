@@ -56,7 +56,9 @@ def connected(address: str) -> Iterator[None]:
             socket.create_connection((head.hostname, head.port), timeout=10).close()
         ray.init(address, logging_level="error")
     except (OSError, ValueError) as error:
-        raise InterpError(f"No Ray cluster at {address} ({first_line(error)}); {fix}.") from error
+        raise InterpError(
+            f"Cannot join Ray at {address!r} ({first_line(error)}); {fix}."
+        ) from error
     try:
         yield
     finally:

@@ -1,9 +1,11 @@
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import tempfile
+from itertools import takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -47,7 +49,10 @@ def cluster():
             "HOME": home,
             "HF_HOME": home,
             "HF_HUB_OFFLINE": "1",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",  # Or Ray would report that reporting is off.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Loopback only, on any system.
         }
         port = free_port()
@@ -58,7 +63,8 @@ def cluster():
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         with subprocess.Popen(command, env=env, start_new_session=True, **output) as head:
             try:
-                assert any("Ray runtime started" in line for line in head.stdout)
+                said = list(takewhile(lambda line: "runtime started" not in line, head.stdout))
+                assert not any("Error" in line for line in said), said
                 yield f"127.0.0.1:{port}", env
             finally:
                 head.terminate()
