@@ -29,7 +29,7 @@ Changes = dict[int, Float[Tensor, "1 pos d_model"]]
 """What an edit added to the output of each of its blocks."""
 
 
-def readers(model: HookedModel, task: Task, edit: Edit, *, steps: int = 8) -> Readers:
+def readers(model: HookedModel, task: Task, edit: Edit, *, steps: int = 16) -> Readers:
     """Split an edit's effect on the locked prompts among the later heads and MLPs that read it.
 
     Args:

@@ -73,7 +73,7 @@ class Components(_Analysis):
         """What `total` is made of."""
 
     def __repr__(self) -> str:
-        parts = ", ".join(f"{name} {value:.2f}" for name, value in self.parts.items())
+        parts = ", ".join(f"{name} {value:z.2f}" for name, value in self.parts.items())
         rows = [(name, f"{value:+.2f}") for name, value in self.top(5).items()]
         return f"{type(self).__name__} of {self.total:.2f}: {parts}\n{aligned(rows)}"
 

@@ -176,7 +176,7 @@ def _token_figure(
     *,
     first: int = 0,
 ) -> go.Figure:
-    figure = theme.new_figure(title, subtitle=subtitle, height=max(380, 230 + 11 * len(layers)))
+    figure = theme.new_figure(title, subtitle=subtitle, height=max(470, 230 + 11 * len(layers)))
     positions = list(range(first, first + len(labels)))  # Labels alone would merge repeats.
     figure.add_heatmap(
         x=positions,
@@ -200,7 +200,7 @@ def _colours(title: str, low: float, high: float) -> dict[str, Any]:
 
 def _shown(token: str) -> str:
     """A token with its white space made visible."""
-    text = token.replace(" ", "·").replace("\n", "↵").replace("\t", "⇥")
+    text = token.replace(" ", "·").replace("\n", r"\n").replace("\t", r"\t")
     if len(text) > _TOKEN_CHARACTERS:
         text = text[: _TOKEN_CHARACTERS - 1] + "…"
     return theme.literal(text)
