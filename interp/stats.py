@@ -1,6 +1,7 @@
 """95% intervals for the figures that we report. Items are the unit of resampling."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from jaxtyping import Float, Shaped
 from scipy import stats
 
 RESAMPLES = 4000
+FEW_RUNS = 3
 
 PerItem = Shaped[np.ndarray, "item"]
 
@@ -47,15 +49,29 @@ def stratified_bootstrap(
     strata: Sequence[Sequence[PerItem]],
 ) -> Estimate:
     """The same, where each stratum's items are resampled among themselves."""
-    rng, means = np.random.default_rng(0), []
-    for columns in strata:
-        # Items with equal rows are interchangeable, so drawing their counts is the whole resample.
-        rows, counts = np.unique(np.stack(columns, 1).astype(float), axis=0, return_counts=True)
-        drawn = rng.multinomial(counts.sum(), counts / counts.sum(), size=RESAMPLES)
-        means.append((np.vstack([counts, drawn]) @ rows / counts.sum()).T)
+    rng = np.random.default_rng(0)
+    means = [_resampled_means(np.stack(columns, 1), rng) for columns in strata]
     observed, *resampled = statistic(np.array(means))
     low, high = np.quantile(resampled, [0.025, 0.975])
-    return Estimate(float(observed), float(low), float(high))
+    return Estimate(float(observed), float(min(low, observed)), float(max(high, observed)))
+
+
+def _resampled_means(
+    table: Shaped[np.ndarray, "item column"], rng: np.random.Generator
+) -> Float[np.ndarray, "column draw"]:
+    """The observed means, then the resampled ones."""
+    count, width = table.shape
+    if table.dtype == bool and width <= FEW_RUNS:
+        # A plain resample never holds an outcome that was not seen, so near 0 and 1 it covers as
+        # little as half of the time. Here every outcome starts with a fraction of an item.
+        rows = np.array(list(product((False, True), repeat=width)))
+        counts = (table[:, None] == rows).all(-1).sum(0)
+        shares = rng.dirichlet(counts + 1 / (width + 1), RESAMPLES)
+    else:
+        # Items with equal rows are interchangeable, so drawing their counts is the whole resample.
+        rows, counts = np.unique(table.astype(float), axis=0, return_counts=True)
+        shares = rng.multinomial(count, counts / count, RESAMPLES) / count
+    return np.vstack([counts @ rows / count, shares @ rows]).T
 
 
 def recovery(reference: PerItem, locked: PerItem, edited: PerItem) -> Estimate | None:
@@ -77,6 +93,8 @@ def auroc(positive: PerItem, negative: PerItem) -> Estimate:
     count = len(wins)
     drawn = np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES) / count
     low, high = np.quantile(((drawn @ wins) * drawn).sum(1), [0.025, 0.975])
+    if low == high:  # No overlap among these items does not show that there is never any.
+        _, low, high = proportion(np.arange(count) < wins.mean() * count)
     return Estimate(float(wins.mean()), float(low), float(high))
 
 

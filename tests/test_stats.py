@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from interp import stats
 
@@ -67,3 +68,16 @@ def test_the_bootstrap_of_a_mean_is_the_normal_interval_and_is_seeded():
 def test_the_share_removed_resamples_items_in_pairs():
     before = np.linspace(0.1, 5, 30)
     assert stats.share_removed(before, before / 4) == pytest.approx((0.75, 0.75, 0.75))
+
+
+def test_runs_that_agree_on_every_item_still_leave_doubt():
+    found = stats.recovery(hits(40, 40), hits(0, 40), hits(40, 40))
+    assert 0.85 < found.low < found.value == 1 < found.high < 1.15
+
+
+def test_auroc_is_scikit_learn_s_and_has_width_when_perfect():
+    positive, negative = np.random.default_rng(0).normal([[1], [0]], size=(2, 80)).round(1)
+    found = stats.auroc(positive, negative)
+    assert found.value == pytest.approx(roc_auc_score(hits(80, 160), [*positive, *negative]))
+    assert 0.1 < found.high - found.low < 0.2
+    assert stats.auroc(positive + 99, negative).low < 1

@@ -110,7 +110,7 @@ def test_a_run_s_folder_holds_what_scripts_rely_on(found, tmp_path):
         "recovered",
         "decision",
     )
-    assert saved["recovery"] == {"value": 1, "low": 1, "high": 1}
+    assert saved["recovery"]["low"] < saved["recovery"]["value"] == 1 < saved["recovery"]["high"]
     assert sorted(saved["layers"]) == list(load_edit(run).layers)
     assert {"reference", "locked", "grafted"} <= saved["accuracy"].keys()
     assert {"effective_rank", "mean_abs_cos"} <= saved["geometry"].keys()

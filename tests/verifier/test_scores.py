@@ -54,7 +54,8 @@ def test_a_gain_is_paired_by_row():
     before = rows(*[(0, 0), (0, -1), (-1, -1)] * 30)
     after = rows(*[(0, 0), (0, 0), (-1, -1)] * 30)
     assert f1_gain(after, before).value == pytest.approx(1 / 3)
-    assert f1_gain(before, before).model_dump() == {"value": 0, "low": 0, "high": 0}
+    same = f1_gain(before, before)
+    assert -0.05 < same.low < same.value == 0 < same.high < 0.05
 
 
 def test_a_spreadsheet_of_critiques_keeps_its_malformed_rows(tmp_path, caplog):
@@ -91,10 +92,11 @@ def test_the_command_prints_json_without_importing_torch(tmp_path):
     assert (printed["tnr"], printed["tpr"], printed["f1"]) == (0, 1, 0)
 
 
-def test_pooling_is_said_and_small_subsets_do_not_widen_a_sure_interval(caplog):
+def test_pooling_is_said_and_a_small_subset_leaves_doubt_about_the_average(caplog):
     perfect = rows(*[(0, 0), (-1, -1)] * 50, subset="a") + rows((0, 0), (-1, -1), subset="b")
     result = score(perfect)
-    assert (result.subsets, result.intervals["f1"].low, caplog.text) == (("a", "b"), 1, "")
+    assert (result.subsets, result.f1, caplog.text) == (("a", "b"), 1, "")
+    assert result.intervals["f1"].low < 0.7 < 0.9 < score(perfect[:100]).intervals["f1"].low < 1
     assert score(perfect + rows((0, 1), subset="c")).subsets == ()
     assert "pooled" in caplog.text
 
