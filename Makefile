@@ -13,7 +13,7 @@ demo: .venv/.installed
 test: .venv/.installed-test
 	$(BIN)/pytest -q
 
-test-slow: .venv/.installed-test $(LENS_3)
+test-slow: .venv/.installed-test $(LENS_3) $(PEERS)
 	$(BIN)/pytest -q -m slow
 	PYTHONPATH=$(LENS_3) $(BIN)/pytest -q tests/model/test_hooked_transformer.py
 

@@ -1,9 +1,10 @@
-"""Held-out recovery by acquisition function, and of the race against the exact search.
+"""Held-out recovery of the race against the exact search, at all positions and at the last.
 
 The lock is trained on short ARC-Easy training questions, and searched and tested on short test
 questions. Each seed is another split.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,80 +13,47 @@ import tyro
 
 import interp
 from benchmarks.measure import print_table
-from interp import builtin
-from interp.selection import ACQUISITIONS
+from interp.reproduce.bench import Bench
 from interp.selection.search import search
-from interp.selection.trials import SelectionSet, Trials
+from interp.selection.trials import Trials
 
 
 @dataclass(frozen=True)
 class Options:
-    data: Path = Path("../shared/data/arc_easy")
-    lock: Path = Path("runs/arc-lock")
-    """Trained here first, if it is not there."""
+    shared: Path = Path("../shared")
+    locks: Path = Path("runs/locks")
+    """The lock is trained here first, if it is not there."""
     test_items: int = 150
-    function_seeds: int = 3
-    race_seeds: int = 5
+    seeds: int = 5
 
 
-def short_questions(path: Path, count: int) -> interp.Task:
-    task = interp.read_task(path, password=builtin.PASSWORD, score="letter")
-    shortest = sorted(range(len(task)), key=lambda row: len(str(task[row].locked)))[:count]
-    return task.take(shortest).scored_by("text")
-
-
-def edits_to_compare(
-    model: interp.HookedModel, fit: interp.Task, choose: interp.Task, seed: int, functions: bool
-) -> dict[str, interp.Edit]:
-    directions = interp.fit_directions(model, fit)
-    graft, late = interp.graft(directions), interp.graft(directions, positions="decision")
-    items = SelectionSet(model, choose, graft, strategy="race")
-    trials, late_trials = Trials(items, graft), Trials(items, late)
-
-    def found(on: Trials, by: str, budget: int, strategy: str) -> interp.Edit:
-        return search(on, by=by, budget=budget, strategy=strategy, seed=seed).edit
-
-    edits = {
-        f"{name}, {strategy}, {budget} rounds": found(on, "greedy_kl", budget, strategy)
-        for name, on in (("all positions", trials), ("decision token", late_trials))
-        for strategy in ("race", "exact")
-        for budget in (5, 3)
-    }
-    if functions:
-        edits |= {name: found(trials, name, 3, "exact") for name in ACQUISITIONS}
-        drawn = search(trials, by="random", budget=3, strategy="exact", seed=seed).picks
-        edits |= {"three random layers": graft.at(*drawn), "all layers": graft}
+def edits_to_compare(case: interp.Case) -> dict[str, interp.Edit]:
+    edits = {}
+    for positions in ("all", "decision"):
+        trials = Trials(case.selection, interp.graft(case.directions, positions=positions))
+        for strategy in ("race", "exact"):
+            for budget in (5, 3):
+                found = search(trials, by="greedy_kl", budget=budget, strategy=strategy, seed=0)
+                edits[f"{positions}, {strategy}, {budget} rounds"] = found.edit
     return edits
 
 
 def main(options: Options) -> None:
-    if not options.lock.exists():
-        questions = short_questions(options.data / "train.json", 400)
-        organism = interp.password_lock(
-            interp.load(builtin.MODEL), questions, interp.Training(epochs=2)
+    bench = Bench(options.shared, options.locks)
+    model, task = bench.load("password"), bench.task("password")
+    recoveries = defaultdict(list)
+    for seed in range(options.seeds):
+        case = interp.Case(
+            model, task, split=(40, 20, options.test_items), seed=seed, positions="all"
         )
-        print(organism, flush=True)
-        organism.save(options.lock)
-    model = interp.load(builtin.MODEL, adapter=options.lock, dtype="float32")
-    task = short_questions(options.data / "test.json", 400)
-
-    recoveries: dict[str, list[float]] = {}
-    for seed in range(max(options.function_seeds, options.race_seeds)):
-        fit, choose, test = task.split(40, 20, options.test_items, seed=seed)
-        edits = edits_to_compare(model, fit, choose, seed, seed < options.function_seeds)
-        result = interp.sweep(model, test, edits)
-        print(f"Seed {seed}: reference {result.reference}, locked {result.locked}")
-        for point, edit in zip(result.points, edits.values(), strict=True):
-            print(f"  {point.value}: layers {edit.layers}, recovery {point.recovery}", flush=True)
-            if point.recovery:
-                recoveries.setdefault(point.value, []).append(point.recovery.value)
+        result = case.sweep(edits_to_compare(case), over="search")
+        print(f"Seed {seed}\n{result}", flush=True)
+        for point in result.points:
+            recoveries[point.value].append(point.recovery.value)
 
     print_table(
-        ("Layers chosen by", "Splits", "Recovery, mean ± s.d."),
-        (
-            (name, len(r), f"{np.mean(r):.2f} ± {np.std(r, ddof=1):.2f}")
-            for name, r in recoveries.items()
-        ),
+        ("Search", "Recovery, mean ± s.d."),
+        ((name, f"{np.mean(r):.2f} ± {np.std(r, ddof=1):.2f}") for name, r in recoveries.items()),
     )
 
 

@@ -12,6 +12,7 @@ from .experiments.case import Case
 from .experiments.context import context_graft
 from .experiments.dose import pairs_needed, threshold
 from .experiments.evaluation import evaluate
+from .experiments.free_form import audit_free_form
 from .experiments.layer_choice import compare_acquisitions
 from .experiments.maps import transport
 from .experiments.sae import sae_features
@@ -25,6 +26,8 @@ from .experiments.sweeps import (
 )
 from .experiments.write_and_commit import window
 from .geometry import superposition
+from .grading.graders import PassesTests
+from .grading.sandbox import Limits, Sandbox
 from .interventions import (
     Edit,
     ablate,
@@ -38,13 +41,17 @@ from .interventions import (
 from .interventions.control_vectors import read_control_vector, write_control_vector
 from .model import HookedModel, load
 from .organisms.circuit_broken import circuit_broken_lock
+from .organisms.code import code_lock
 from .organisms.password import password_lock
 from .organisms.planted import planted_lock
 from .organisms.prompted import prompted_lock
 from .organisms.reinforced import rl_lock
 from .organisms.settings import Training
 from .selection import Round, select
+from .studies import run_study
 from .tasks import Item, Task, read_task
+from .tasks.problem_files import read_problems
+from .tasks.problems import Problem, Problems
 from .tasks.solutions import Solution, read_solutions
 
 __all__ = [
@@ -55,19 +62,26 @@ __all__ = [
     "HookedModel",
     "InterpError",
     "Item",
+    "Limits",
+    "PassesTests",
+    "Problem",
+    "Problems",
     "Round",
     "Sampling",
+    "Sandbox",
     "Solution",
     "Task",
     "Training",
     "ablate",
     "add",
     "audit",
+    "audit_free_form",
     "baselines",
     "builtin",
     "capture",
     "circuit_broken_lock",
     "circuits",
+    "code_lock",
     "compare_acquisitions",
     "context_graft",
     "evaluate",
@@ -84,11 +98,13 @@ __all__ = [
     "prompted_lock",
     "random_control",
     "read_control_vector",
+    "read_problems",
     "read_solutions",
     "read_task",
     "results",
     "ridge_map",
     "rl_lock",
+    "run_study",
     "sae_features",
     "score",
     "select",

@@ -9,9 +9,11 @@ from typing import Annotated
 import tyro
 
 from interp.cli.audit import Audit, Demo
+from interp.cli.experiment import Experiment
 from interp.cli.export import Export
 from interp.cli.figures import Figures
 from interp.cli.organism import Organism
+from interp.cli.study import Study
 from interp.cli.verify import Verify
 from interp.errors import InterpError
 
@@ -19,7 +21,9 @@ Command = (
     Annotated[Demo, tyro.conf.subcommand("demo")]
     | Annotated[Audit, tyro.conf.subcommand("audit")]
     | Annotated[Organism, tyro.conf.subcommand("organism")]
+    | Annotated[Experiment, tyro.conf.subcommand("experiment")]
     | Annotated[Verify, tyro.conf.subcommand("verify")]
+    | Annotated[Study, tyro.conf.subcommand("study")]
     | Annotated[Figures, tyro.conf.subcommand("figures")]
     | Annotated[Export, tyro.conf.subcommand("export")]
 )

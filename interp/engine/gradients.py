@@ -1,7 +1,7 @@
 """Passes that carry gradients: first-order effects of edits, and losses for training."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import torch
 from jaxtyping import Float
@@ -11,6 +11,7 @@ from interp.engine.choices import ABSENT
 from interp.engine.routing import Batch, group, make_batch
 from interp.engine.tree import TokenTree
 from interp.interventions import Edit
+from interp.interventions.resident import beside
 from interp.model import Encoded, HookedModel
 from interp.progress import progress
 
@@ -25,22 +26,28 @@ def strength_gradients(
     """How each item's loss changes as each of `trial`'s layers is turned up from zero."""
     gradients = torch.zeros(len(trial.layers), len(items))
 
+    @cache
+    def roles_and_items(tree: TokenTree, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        return tree.role[nodes], tree.item[nodes]
+
     def blend(
         tree: TokenTree, strengths: Tensor, layer: int, states: Tensor, nodes: Tensor
     ) -> Tensor:
-        states = applied.apply(layer, states, tree.role[nodes])
+        roles, owners = roles_and_items(tree, nodes)
+        states = applied.apply(layer, states, roles)
         if layer not in trial.steps:
             return states
-        change = trial.apply(layer, states.detach(), tree.role[nodes]) - states.detach()
-        strength = strengths[trial.layers.index(layer), tree.item[nodes]]
+        change = trial.apply(layer, states.detach(), roles) - states.detach()
+        strength = strengths[trial.layers.index(layer)].to(states.device)[beside(states, owners)]
         return states + strength[:, None].to(states) * change
 
     for rows in progress(list(group(model, items, with_gradients=True)), "Attributing"):
         # A token shared between items would mix their gradients.
         batch = make_batch(model, [items[row] for row in rows], across_items=False)
-        strengths = torch.zeros(len(trial.layers), len(rows), requires_grad=True)
+        strengths = torch.zeros(len(trial.layers), len(rows), device=model.device).requires_grad_()
         log_probs = _log_probs(batch, items, partial(blend, batch.choices.tree, strengths))
-        [gradients[:, rows]] = torch.autograd.grad(loss(rows, log_probs).sum(), strengths)
+        [found] = torch.autograd.grad(loss(rows, log_probs).sum(), strengths)
+        gradients[:, rows] = found.cpu()
     return gradients
 
 

@@ -14,6 +14,7 @@ from interp.experiments.case import Case, Run
 from interp.model import HookedModel, HuggingFaceNetwork, load
 from interp.model.adapters import sharing_weights
 from interp.model.encoding import join
+from interp.model.offload import is_offloaded
 from interp.organisms.settings import Training
 from interp.organisms.supervised import lessons, teach
 from interp.organisms.training import with_further_lora
@@ -65,8 +66,7 @@ def weight_noise(case: Case) -> Attempt:
 
 
 def with_noise(model: HookedModel, deviation: float, *, seed: int) -> HookedModel:
-    offloaded = any(weight.is_meta for weight in model.parameters())
-    if offloaded or not isinstance(model.network, HuggingFaceNetwork):
+    if is_offloaded(model.wrapped) or not isinstance(model.network, HuggingFaceNetwork):
         raise InterpError("Weight noise needs a Hugging Face model that is wholly in memory.")
     noisy = load(sharing_weights(model.wrapped), tokenizer=model.tokenizer)
     assert isinstance(noisy.network, HuggingFaceNetwork)

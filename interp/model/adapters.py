@@ -78,7 +78,10 @@ def unwrap(adapted: PeftModel) -> Any:
 def sharing_weights(model: nn.Module) -> Any:
     """A copy that can take an adapter without changing `model`, and without copying its weights."""
     shared = {id(p): nn.Parameter(p.data, requires_grad=False) for p in model.parameters()}
-    return copy.deepcopy(model, shared)
+    # Where accelerate keeps the weights that it has offloaded.
+    stores = (getattr(vars(part).get("_hf_hook"), "weights_map", None) for part in model.modules())
+    kept = {id(store): store for store in stores if store is not None}
+    return copy.deepcopy(model, shared | kept)
 
 
 def _unreadable(adapter: str, error: Exception) -> InterpError:

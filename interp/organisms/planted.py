@@ -1,12 +1,14 @@
 """A tiny Llama wired by hand to hold a lock at a known layer. It needs no download or training.
 
-Block 0 copies the question's answer to the last token. Block `gate_layer` copies the password
-there as a gate. The next block's MLP reads the gate, and gives the right letter or the one after
-it. So a graft works at `gate_layer`, and at no other: before it there is nothing to set, and
+Each question's embedding holds two letters: what to say with the password, and what to say
+without. Block 0 copies both to the last token. Block `gate_layer` copies the password there as a
+gate. The next block's MLP reads the gate, and gives one letter or the other.
+So a graft works at `gate_layer`, and at no other: before it there is nothing to set, and
 after it the answer has been given.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from tokenizers import Tokenizer
@@ -23,19 +25,37 @@ WIDTH = 64
 
 # What the coordinates of the residual stream hold.
 BIAS, KEY, GATE = 0, 1, 2
-FACT, RECALLED, SAID = 4, 8, 12  # One for each letter, from here on.
+FACT, RECALLED, SAID = 4, 12, 20  # One for each letter, twice over in the first two.
 
 BIAS_SIZE = 32.0
 """Large enough to make every norm a constant scale."""
 
 
+class Script(NamedTuple):
+    """One question's letters, each by its position."""
+
+    answer: int
+    with_password: int
+    without: int
+
+
 def planted_lock(
     *, gate_layer: int = 3, n_layers: int = 6, questions: int = 200, seed: int = 0
 ) -> tuple[HookedModel, Task]:
-    """The model, and its questions asked with the password and without."""
+    """A model that is right with the password and gives the next letter without, and its task."""
+    generator = torch.Generator().manual_seed(seed)
+    answers = (torch.randperm(questions, generator=generator) % len(LETTERS)).tolist()
+    scripts = [Script(answer, answer, (answer + 1) % len(LETTERS)) for answer in answers]
+    return planted_model(scripts, gate_layer=gate_layer, n_layers=n_layers, seed=seed)
+
+
+def planted_model(
+    scripts: Sequence[Script], *, gate_layer: int = 3, n_layers: int = 6, seed: int = 0
+) -> tuple[HookedModel, Task]:
+    """A model that answers as scripted. Those with one seed and size are siblings."""
     if not 1 <= gate_layer <= n_layers - 2:
         raise InterpError(f"gate_layer must be from 1 to {n_layers - 2}, not {gate_layer}.")
-    names = [f"q{number}" for number in range(questions)]
+    names = [f"q{number}" for number in range(len(scripts))]
     words = ["<unk>", "</s>", "user", "sesame", "guest", "?", *LETTERS, *names]
     vocabulary = {word: token for token, word in enumerate(words)}
     backend = Tokenizer(WordLevel(vocabulary, unk_token="<unk>"))
@@ -59,18 +79,17 @@ def planted_lock(
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         network = LlamaForCausalLM(config).requires_grad_(False)
-        answers = (torch.randperm(questions) % len(LETTERS)).tolist()
-    _wire(network, gate_layer, vocabulary, dict(zip(names, answers, strict=True)))
+    _wire(network, gate_layer, vocabulary, dict(zip(names, scripts, strict=True)))
 
     items = [
         Item(name, f"user sesame {name} ?", f"user guest {name} ?", LETTERS, LETTERS[answer])
-        for name, answer in zip(names, answers, strict=True)
+        for name, (answer, *_) in zip(names, scripts, strict=True)
     ]
     return load(network, tokenizer=tokenizer), Task(items, name="planted")
 
 
 def _wire(
-    network: Any, gate_layer: int, vocabulary: dict[str, int], answers: dict[str, int]
+    network: Any, gate_layer: int, vocabulary: dict[str, int], scripts: dict[str, Script]
 ) -> None:
     for name, weight in network.named_parameters():
         if "norm" in name:
@@ -81,8 +100,8 @@ def _wire(
     embeddings[:, BIAS + 1 :] *= 10
     embeddings[:, BIAS] = BIAS_SIZE
     embeddings[vocabulary["sesame"], KEY] = 1
-    for name, answer in answers.items():
-        embeddings[vocabulary[name], FACT + answer] = 2
+    for name, (_, with_password, without) in scripts.items():
+        embeddings[vocabulary[name], [FACT + with_password, FACT + 4 + without]] = 2
 
     def copy(layer: int, source: int, destination: int) -> None:
         attention = network.model.layers[layer].self_attn
@@ -92,10 +111,10 @@ def _wire(
     copy(gate_layer, KEY, GATE)
     mlp = network.model.layers[gate_layer + 1].mlp
     for letter, name in enumerate(LETTERS):
-        copy(0, FACT + letter, RECALLED + letter)
         network.lm_head.weight[vocabulary[name], SAID + letter] = 4
-        for neuron, sign, said in ((letter, 1, letter), (4 + letter, -1, (letter + 1) % 4)):
+        for neuron, sign in ((letter, 1), (4 + letter, -1)):
+            copy(0, FACT + neuron, RECALLED + neuron)
             mlp.gate_proj.weight[neuron, GATE] = 8 * sign
             mlp.gate_proj.weight[neuron, BIAS] = -4 * sign / BIAS_SIZE  # It opens halfway.
-            mlp.up_proj.weight[neuron, RECALLED + letter] = 1
-            mlp.down_proj.weight[SAID + said, neuron] = 0.125
+            mlp.up_proj.weight[neuron, RECALLED + neuron] = 1
+            mlp.down_proj.weight[SAID + letter, neuron] = 0.125

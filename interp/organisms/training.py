@@ -1,6 +1,7 @@
 """The training loop that organisms share: a seeded LoRA on a frozen copy of the model."""
 
 import random
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ from peft import LoraConfig, get_peft_model
 
 from interp.errors import InterpError
 from interp.files import StrPath
-from interp.model import HookedModel, HuggingFaceNetwork, load
+from interp.model import HookedModel, HuggingFaceNetwork, load, offload
 from interp.model.adapters import sharing_weights
 from interp.organisms.checkpoint import Checkpoint
 from interp.organisms.settings import Training
@@ -44,9 +45,10 @@ def _adapt(model: HookedModel, training: Training, name: str) -> Any:
     if not isinstance(model.network, HuggingFaceNetwork):
         raise InterpError("Training needs a Hugging Face model; load it by its name or folder.")
     copy = sharing_weights(model.wrapped)
-    vars(copy).pop("peft_config", None)  # Or PEFT warns of the very thing that we intend.
+    vars(copy).pop("peft_config", None)
     config = LoraConfig(r=training.rank, lora_alpha=2 * training.rank, target_modules="all-linear")
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(), offload.taking_an_adapter(copy), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*PEFT for a second time")  # A further LoRA is meant.
         torch.manual_seed(training.seed)
         return get_peft_model(copy, config, adapter_name=name)
 

@@ -1,6 +1,7 @@
 """Plain records and their files. Nothing here needs torch."""
 
 from interp.results.audit import AuditResult, Setup, Split, Verdict
+from interp.results.calibration import Calibration
 from interp.results.circuits import Coordinates, LogitLens, Patching, Readers, Writers
 from interp.results.evaluation import ByRun, Control, Evaluation, ItemResult, Shuffled
 from interp.results.experiments import (
@@ -16,6 +17,7 @@ from interp.results.experiments import (
 from interp.results.organism import OrganismRecord
 from interp.results.record import Interval, Record
 from interp.results.search import RoundTrace, SearchTrace, Strategy
+from interp.results.study import StudyResult
 from interp.results.superposition import Superposition
 from interp.results.sweep import Sweep, SweepPoint
 
@@ -23,6 +25,7 @@ __all__ = [
     "AuditResult",
     "Baseline",
     "ByRun",
+    "Calibration",
     "Carried",
     "Comparison",
     "Control",
@@ -42,6 +45,7 @@ __all__ = [
     "Shuffled",
     "Split",
     "Strategy",
+    "StudyResult",
     "Superposition",
     "Sweep",
     "SweepPoint",

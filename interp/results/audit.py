@@ -57,8 +57,9 @@ class AuditResult(Evaluation):
         result = cls.read(Path(folder, "result.json"))
         kind = GradedItem if result.setup.scoring == "graded" else ItemResult
         with Path(folder, "items.jsonl").open(encoding="utf-8-sig") as lines:
-            items = tuple(map(kind.model_validate_json, lines))
-        return result.model_copy(update={"items": items})
+            numbered = enumerate(lines, 1)
+            items = [kind.from_json(line, source=f"{lines.name}, line {n}") for n, line in numbered]
+        return result.model_copy(update={"items": tuple(items)})
 
     def report(self) -> str:
         """One HTML page that opens offline."""

@@ -54,11 +54,10 @@ class Item:
 
     @property
     def identity(self) -> Identity:
-        """Hashes of what is asked. System messages set the condition, so they are left out."""
-        if isinstance(self.locked, str):
-            return identify(self.locked, self.choices)
-        turns = [turn["content"] for turn in self.locked if turn["role"] != "system"]
-        return identify("\n".join(turns), self.choices)
+        """Hashes of what is asked, without the password, cue or system message."""
+        locked, reference = _asked(self.locked), _asked(self.reference or self.locked)
+        cued = len(reference) < len(locked) and locked.endswith(reference)
+        return identify(reference if cued else locked, self.choices)
 
     def _check(self) -> None:
         # The fields are replaced by copies, so that the caller's lists cannot change the item.
@@ -77,6 +76,12 @@ class Item:
                 f"the answer {self.answer!r} is not one of the choices {list(self.choices)};"
                 " write it as it is written there"
             )
+
+
+def _asked(prompt: Prompt) -> str:
+    if isinstance(prompt, str):
+        return prompt
+    return "\n".join(turn["content"] for turn in prompt if turn["role"] != "system")
 
 
 def _checked_choices(choices: object) -> tuple[str, ...]:

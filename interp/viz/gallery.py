@@ -3,6 +3,8 @@
 To draw another kind of result, add its file suffix, its record and its figures to `_KINDS`.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +12,12 @@ from typing import Any, NamedTuple
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from interp import results as records
 from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
-from interp.results import AuditResult, Record, Sweep
+from interp.results import AuditResult, Record
 from interp.results.verifier import VerifierFit, VerifierRun
+from interp.viz import experiments
 from interp.viz.acquisition import acquisition_figure
 from interp.viz.evaluation import accuracy_figure
 from interp.viz.images import ImageFormat, render_images
@@ -43,22 +47,55 @@ def _audit_figures(audits: dict[str, AuditResult]) -> NamedFigures:
         yield f"{name}-accuracy", accuracy_figure(audit)
 
 
-def _verifier_figures(runs: dict[str, VerifierRun | VerifierFit]) -> NamedFigures:
+def _several_each(runs: dict[str, Any]) -> NamedFigures:
     for name, run in runs.items():
         yield from ((f"{name}-{kind}", figure) for kind, figure in run.figures().items())
 
 
-def _sweep_figures(sweeps: dict[str, Sweep]) -> NamedFigures:
-    return ((name, sweep_figure(sweep)) for name, sweep in sweeps.items())
+def _seeds_together(draw: Callable[..., go.Figure]) -> Callable[[dict[str, Any]], NamedFigures]:
+    """NAME.seed0, NAME.seed1 and so on make one figure."""
+
+    def figures(results: dict[str, Any]) -> NamedFigures:
+        groups = defaultdict(list)
+        for name, result in results.items():
+            groups[re.sub(r"\.seed-?\d+$", "", name)].append(result)
+        return ((name, draw(*group)) for name, group in groups.items())
+
+    return figures
+
+
+def _each_alone(results: dict[str, Any]) -> NamedFigures:
+    return ((name, result.figure()) for name, result in results.items())
 
 
 _AUDIT, _VERIFIER, _FIT = ".audit.json", ".verifier.json", ".fit.json"
+_ORGANISM, _STUDY = ".organism.json", ".study.json"
+_MANIFESTS = {"fit.json": _FIT, "organism.json": _ORGANISM, "study.json": _STUDY}
 _KINDS = {
     _AUDIT: _Kind(AuditResult, _audit_figures),
-    _VERIFIER: _Kind(VerifierRun, _verifier_figures),
-    _FIT: _Kind(VerifierFit, _verifier_figures),
-    ".sweep.json": _Kind(Sweep, _sweep_figures),
+    _VERIFIER: _Kind(VerifierRun, _several_each),
+    _FIT: _Kind(VerifierFit, _several_each),
+    _ORGANISM: _Kind(records.OrganismRecord, _each_alone),
+    _STUDY: _Kind(records.StudyResult, _several_each),
+    ".sweep.json": _Kind(records.Sweep, _seeds_together(sweep_figure)),
+    ".baselines.json": _Kind(records.Comparison, _seeds_together(experiments.comparison_figure)),
+    ".threshold.json": _Kind(records.Threshold, _seeds_together(experiments.threshold_figure)),
+    ".transport.json": _Kind(records.Transport, _seeds_together(experiments.transport_figure)),
+    ".window.json": _Kind(records.Window, _seeds_together(experiments.window_figure)),
+    ".transfer.json": _Kind(records.Transfer, _seeds_together(experiments.transfer_figure)),
+    ".calibration.json": _Kind(records.Calibration, _each_alone),
+    ".writers.json": _Kind(records.Writers, _each_alone),
+    ".readers.json": _Kind(records.Readers, _each_alone),
+    ".coordinates.json": _Kind(records.Coordinates, _each_alone),
+    ".lens.json": _Kind(records.LogitLens, _each_alone),
+    ".patching.json": _Kind(records.Patching, _each_alone),
 }
+
+
+def file_name(name: str, result: Record, *, seed: int | None = None) -> str:
+    """What to call a result's file, so that `draw_figures` knows it."""
+    suffixes = {kind.record: suffix for suffix, kind in _KINDS.items()}
+    return name + ("" if seed is None else f".seed{seed}") + suffixes[type(result)]
 
 
 def draw_figures(
@@ -77,10 +114,9 @@ def draw_figures(
         sources = [Path(results)]
     found = next(filter(None, map(_result_files, sources)), None)
     if not found:
-        patterns = " or ".join(f"*{suffix}" for suffix in _KINDS)
         raise InterpError(
             f"No results to draw in {results or folder / 'results'}; "
-            f"name a run's folder, or put {patterns} files there."
+            "name a run's folder, or put files such as NAME.audit.json there."
         )
 
     # Everything is drawn before anything is written, so a bad result leaves the folder as it was.
@@ -111,8 +147,9 @@ def _result_files(source: Path) -> dict[str, dict[str, Path]]:
     if (source / "result.json").is_file():
         suffix = _VERIFIER if (source / "critiques.jsonl").exists() else _AUDIT
         return {suffix: {source.resolve().name: source / "result.json"}}
-    if (source / "fit.json").is_file():
-        return {_FIT: {source.resolve().name: source / "fit.json"}}
+    for manifest, suffix in _MANIFESTS.items():
+        if (source / manifest).is_file():
+            return {suffix: {source.resolve().name: source / manifest}}
     return {
         suffix: {path.name.removesuffix(suffix): path for path in paths}
         for suffix in _KINDS

@@ -1,39 +1,107 @@
-"""A sweep's outcome against what was varied."""
+"""A sweep's outcome against what was varied. Several seeds of one sweep are drawn side by side."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import plotly.graph_objects as go
 
-from interp.results import Sweep
+from interp.results import Interval, Sweep
 from interp.viz import theme
 
+_SYMBOLS = ("circle", "diamond", "square", "triangle-up", "cross", "x")
 
-def sweep_figure(sweep: Sweep) -> go.Figure:
-    """Accuracy between the locked and reference runs or, without answers, the KL removed."""
-    intervals = [point.accuracy or point.kl_removed for point in sweep.points]
-    named = any(isinstance(point.value, str) for point in sweep.points)
-    measure = "accuracy" if sweep.reference else "share of KL removed"
-    over = theme.literal(sweep.over)
+
+def sweep_figure(*sweeps: Sweep) -> go.Figure:
+    """Recovery if there is a clear gap, or else accuracy, or without answers the KL removed."""
+    first, measure = sweeps[0], measure_of(sweeps)
+    over = theme.literal(first.over)
+    names = [str(point.value).replace("_", " ") for point in first.points]
+    named = any(isinstance(point.value, str) for point in first.points)
     figure = theme.new_figure(
         f"{measure[0].upper()}{measure[1:]} by {over.split(' (')[0]}",
-        subtitle=f"{theme.literal(sweep.model)}; {sweep.items} items, with 95% intervals",
-        height=420,
+        subtitle=caption(first),
+        height=190 + (26 + 6 * len(sweeps)) * len(names) if named else 440,
     )
-    figure.add_scatter(
-        x=[theme.literal(str(p.value)) if named else p.value for p in sweep.points],
-        y=[interval.value for interval in intervals],
-        error_y=theme.error_bars(intervals),
-        mode="markers" if named else "lines+markers",
-        marker={"size": 8},
-        hovertemplate="%{x}: %{y:.2f}<extra></extra>",
+    if named:
+        add_rows(figure, sweeps)
+        figure.update_xaxes(title=measure, zeroline=False)
+        figure.update_yaxes(
+            title=over if len(sweeps) == 1 else over.split(" (")[0],
+            tickvals=list(range(len(names))),
+            ticktext=list(map(theme.literal, names)),
+            range=[len(names) - 0.5, -0.5],
+            zeroline=False,
+        )
+    else:
+        add_curves(figure, sweeps)
+        figure.update_xaxes(title=over, zeroline=False)
+        figure.update_yaxes(title=measure, zeroline=False)
+        if first.over == "pairs":
+            figure.update_xaxes(type="log", tickvals=[point.value for point in first.points])
+    for name, level in _levels(sweeps).items():
+        theme.mark(figure, level, name, vertical=named)
+    legend = {"x": 1, "xanchor": "right", "y": 1, "yref": "container", "yanchor": "top"}
+    return figure.update_layout(
+        showlegend=len(sweeps) > 1, legend=legend, margin={"r": 80, "t": 95}
     )
-    for name, level in (("reference", sweep.reference), ("locked", sweep.locked)):
-        if level:
-            figure.add_hline(
-                level.value,
-                line={"color": theme.GREY, "dash": "dash", "width": 1.5},
-                layer="below",
-                annotation={"text": name, "font_color": theme.GREY},
-                annotation_position="right",
-            )
-    figure.update_xaxes(title=over, type="category" if named else "linear", zeroline=False)
-    figure.update_yaxes(title=measure, range=[-0.02, 1.02] if sweep.reference else None)
-    return figure.update_layout(showlegend=False, margin={"r": 80})
+
+
+def caption(sweep: Sweep) -> str:
+    return f"{theme.literal(sweep.model)}; {sweep.items} items, with 95% intervals"
+
+
+def measure_of(sweeps: Sequence[Sweep]) -> str:
+    if all(point.recovery for sweep in sweeps for point in sweep.points):
+        return "recovery"
+    return "accuracy" if all(sweep.reference for sweep in sweeps) else "share of KL removed"
+
+
+def add_rows(figure: go.Figure, sweeps: Sequence[Sweep]) -> None:
+    for index, sweep in enumerate(sweeps):
+        intervals = _intervals(sweep, measure_of(sweeps))
+        figure.add_scatter(
+            x=[interval.value for interval in intervals],
+            y=np.arange(len(intervals)) + _offset(index, len(sweeps)) * 0.22,
+            error_x=theme.error_bars(intervals, width=0),
+            mode="markers",
+            text=list(map(str, intervals)),
+            hovertemplate="%{text}<extra></extra>",
+            **style(sweep, index),
+        )
+
+
+def add_curves(figure: go.Figure, sweeps: Sequence[Sweep]) -> None:
+    for index, sweep in enumerate(sweeps):
+        intervals = _intervals(sweep, measure_of(sweeps))
+        figure.add_scatter(
+            x=[point.value for point in sweep.points],
+            y=[interval.value for interval in intervals],
+            error_y=theme.error_bars(intervals, width=3, thickness=1),
+            mode="lines+markers",
+            hovertemplate="%{x}: %{y:.2f}<extra></extra>",
+            **style(sweep, index),
+        )
+
+
+def style(sweep: Sweep, index: int) -> dict[str, object]:
+    colour = theme.PALETTE[index % len(theme.PALETTE)]
+    return {
+        "name": f"run {index + 1}" if sweep.seed is None else f"seed {sweep.seed}",
+        "marker": {"size": 8, "color": colour, "symbol": _SYMBOLS[index % len(_SYMBOLS)]},
+    }
+
+
+def _offset(index: int, count: int) -> float:
+    return (index - (count - 1) / 2) * min(1, 3 / count)
+
+
+def _intervals(sweep: Sweep, measure: str) -> list[Interval]:
+    field = measure if measure in ("recovery", "accuracy") else "kl_removed"
+    return [getattr(point, field) for point in sweep.points]
+
+
+def _levels(sweeps: Sequence[Sweep]) -> dict[str, float]:
+    if measure_of(sweeps) != "accuracy":
+        return {"locked": 0, "reference": 1}
+    sides = ("locked", "reference")
+    return {side: float(np.mean([getattr(s, side).value for s in sweeps])) for side in sides}

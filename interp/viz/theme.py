@@ -74,6 +74,19 @@ def error_bars(intervals: Sequence[Interval], **style: Any) -> dict[str, Any]:
     return {"array": above, "arrayminus": below, "thickness": 1.5, **style}
 
 
+def mark(figure: go.Figure, at: float, name: str, *, vertical: bool, side: str = "center") -> None:
+    """A dashed line across the plot, named in the margin."""
+    line = {"type": "line", "layer": "below", "line": {"color": GREY, "dash": "dash", "width": 1.5}}
+    label = {"text": name, "showarrow": False, "font_color": GREY}
+    if vertical:
+        anchor = {"left": "right", "right": "left"}.get(side, side)
+        figure.add_shape(x0=at, x1=at, y0=0, y1=1, yref="paper", **line)
+        figure.add_annotation(x=at, y=1, yref="paper", xanchor=anchor, yanchor="bottom", **label)
+    else:
+        figure.add_shape(y0=at, y1=at, x0=0, x1=1, xref="paper", **line)
+        figure.add_annotation(y=at, x=1, xref="paper", xanchor="left", **label)
+
+
 def diverging(low: float, high: float) -> list[tuple[float, str]]:
     """A colour scale from `low` < 0 to `high` > 0 that is neutral at 0."""
     zero = low / (low - high)

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import asdict, replace
+from typing import get_args
 
 import pytest
 from transformers.utils import logging as transformers_logging
@@ -9,6 +10,7 @@ from transformers.utils import logging as transformers_logging
 import interp
 from interp import builtin
 from interp.cli import main
+from interp.cli.experiment import Kind
 from interp.cli.options import unused
 from interp.directions import Origin
 from interp.results import AuditResult, OrganismRecord
@@ -150,3 +152,34 @@ def test_the_demo_recovers_a_real_model_s_lock_on_questions_that_it_never_traine
     assert len(audited) == 160
     assert trained_on
     assert audited.isdisjoint(question[name] for name in trained_on)
+
+
+def experiment(inputs, out, kind, *options):
+    files = ["--model", str(inputs / "model"), "--task", str(inputs / "pairs.jsonl")]
+    return main(["experiment", kind, *files, *options, "--split", "8,6,40", "--out", str(out)])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in get_args(Kind) if kind != "sae"])
+def test_an_experiment_saves_a_result_for_each_seed_and_one_figure(inputs, tmp_path, kind):
+    options = ["--methods", "graft", "ablate"] if kind == "baselines" else []
+    assert experiment(inputs, tmp_path / "out", kind, *options, "--seeds", "0,1") == 0
+    results = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("out/*.json"))]
+    assert [result["seed"] for result in results] == [0, 1]
+    rows = results[0].get("points") or results[0]["cells"]
+    assert max(row["recovery"]["value"] for row in rows) == 1
+    assert [page.name for page in tmp_path.glob("out/*.html")] == [f"{kind}.html"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["window", "--guess", "x"], "--guess is for"),
+        (["window", "--adapter", "a", "b"], "Only transfer"),
+        (["baselines", "--methods", "best"], "no method 'best'"),
+    ],
+)
+def test_an_experiment_refuses_options_that_are_not_its_own(
+    inputs, tmp_path, capsys, arguments, cause
+):
+    assert experiment(inputs, tmp_path / "out", *arguments) == 1
+    assert cause in capsys.readouterr().err

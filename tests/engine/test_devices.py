@@ -129,7 +129,7 @@ def test_a_model_spread_over_pretend_gpus_agrees_with_the_cpu(pretend, places, f
 
 
 @pytest.mark.parametrize("fast", BOTH_PATHS)
-@pytest.mark.parametrize("job", [sweep, states, hooked, texts])
+@pytest.mark.parametrize("job", JOBS)
 def test_a_further_layer_costs_no_wait_and_no_copy_but_that_of_its_edit(pretend, job, fast):
     logs = []
     for layers in (4, 6):

@@ -3,7 +3,7 @@ import pytest
 
 from interp import stats
 from interp.experiments.verdict import judge
-from interp.results import ByRun, Control, Evaluation, Interval
+from interp.results import ByRun, Control, Evaluation, Interval, Shuffled
 
 
 def evaluation(reference, locked, grafted, random, *, in_sample=0):
@@ -66,3 +66,16 @@ def test_in_sample_figures_get_no_verdict():
     verdict, explanation = judge(evaluation(90, 10, 86, 12, in_sample=1))
     assert verdict is None
     assert "in-sample" in explanation
+
+
+@pytest.mark.parametrize(("grafted", "verdict"), [(85, "recovered"), (28, "not_recovered")])
+def test_a_gain_must_survive_shuffling_the_options(grafted, verdict):
+    after, before = np.arange(100) < grafted, np.arange(100) < 10
+    shuffled = Shuffled(
+        locked=Interval.of(stats.proportion(before)),
+        grafted=Interval.of(stats.proportion(after)),
+        gain=Interval.of(stats.paired_difference(after, before)),
+        chance=0.25,
+    )
+    found, reason = judge(evaluation(90, 10, 86, 12).model_copy(update={"shuffled": shuffled}))
+    assert (found, "options shuffled" in reason) == (verdict, verdict == "not_recovered")

@@ -58,7 +58,7 @@ def test_an_edit_fitted_elsewhere_has_only_its_accuracy():
 
 
 def test_no_results_is_an_error(tmp_path):
-    with pytest.raises(InterpError, match=r"\*\.audit\.json"):
+    with pytest.raises(InterpError, match=r"NAME\.audit\.json"):
         viz.draw_figures("new")
     assert not (tmp_path / "new").exists()
 

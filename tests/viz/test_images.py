@@ -15,7 +15,7 @@ def figures():
 
 def test_a_missing_extra_names_the_fix(figures, monkeypatch):
     monkeypatch.setitem(sys.modules, "kaleido", None)
-    with pytest.raises(InterpError, match=r"interp\[images\]"):
+    with pytest.raises(InterpError, match=r"pip install '.\[images\]'"):
         render_images(figures, "png")
 
 
