@@ -57,7 +57,7 @@ def writers(
     if isinstance(prompts, Task):
         writes = {name: torch.sub(*both.chunk(2)) for name, both in writes.items()}
 
-    components = writes.pop("components").numpy()
+    components = writes["components"].numpy()
     return Writers(
         model=model.name,
         layers=tuple(range(layer + 1)),
@@ -65,7 +65,10 @@ def writers(
         paired=isinstance(prompts, Task),
         values=components.mean(0),
         margins=margins(components),
-        **{name: float(write.mean()) for name, write in writes.items()},
+        embedding=float(writes["embedding"].mean()),
+        biases=float(writes["biases"].mean()),
+        edits=float(writes["edits"].mean()),
+        total=float(writes["total"].mean()),
     )
 
 

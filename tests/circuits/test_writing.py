@@ -69,7 +69,7 @@ def test_a_task_splits_the_distance_between_its_two_runs_with_paired_intervals(l
 def test_the_planted_gate_is_written_by_the_head_that_was_wired_to(planted):
     model, task = planted
     result = writers(model, task[20:30], fit_directions(model, task[:20]), layer=3)
-    assert result.top(1) == {"3.0": pytest.approx(result.total, abs=0.03)}
+    assert result.top(1) == {"3.0": pytest.approx(result.total, rel=0.05)}  # The rest is noise.
 
 
 def test_active_edits_and_the_user_s_hooks_count_and_are_named(llama):
