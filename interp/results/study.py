@@ -105,9 +105,9 @@ class StudyResult(Record):
         return table.round(6).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
     def figures(self) -> dict[str, "Figure"]:
-        from interp.viz.study import study_figures
+        from interp import viz
 
-        return study_figures(self)
+        return viz.study_figures(self)
 
     def __repr__(self) -> str:
         """Means over the seeds that have finished."""

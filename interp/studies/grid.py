@@ -90,5 +90,5 @@ def plan(study: StudySettings, folder: Path) -> Iterator[tuple[StudyCell, Job | 
             job_for, error = None, first_line(fault)
         for seed, method in product(study.seeds, study.methods):
             job = job_for(seed, method) if job_for else None
-            names = {"model": model, "organism": organism, "data": data, "method": method}
-            yield StudyCell(**names, seed=seed, key=job.key if job else None, error=error), job
+            cell = StudyCell(model=model, organism=organism, data=data, method=method, seed=seed)
+            yield cell.model_copy(update={"key": job.key} if job else {"error": error}), job

@@ -48,7 +48,7 @@ def run_study(path: StrPath, *, out: StrPath | None = None, ray: str | None = No
 
         jobs = {job.key: job for _, job in planned if job}
         found: dict[str | None, Outcome | Failure] = {
-            key: outcome for key, job in jobs.items() if (outcome := folder.kept(job))
+            key: kept for key, job in jobs.items() if (kept := folder.kept(job))
         }
         to_do = [job for key, job in jobs.items() if key not in found]
         cells = [cell for cell, _ in planned]

@@ -151,6 +151,6 @@ def _cost(runs: Runs) -> go.Figure:
             marker={"size": 9, "color": theme.PALETTE[shade], "symbol": _SYMBOLS[shape % 3]},
             hovertemplate="%{text}<br>%{y:.2f} for %{x:,} tokens",
         )
-    figure.update_xaxes(title="tokens through the model, to fit and tune", rangemode="tozero")
+    figure.update_xaxes(title="tokens through the model, to fit and tune")
     figure.update_yaxes(title="recovery")
     return figure.update_layout(legend={"orientation": "v", "x": 1.02, "y": 1, "yanchor": "top"})

@@ -9,7 +9,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import interp
-from interp.cli.study import Study
+from interp.cli import main
 from interp.errors import InterpError
 from interp.experiments.baselines import METHODS, baselines
 from interp.experiments.case import Case
@@ -125,9 +125,9 @@ def test_failed_cells_are_reported_while_the_others_go_on_and_are_tried_again(
     saved, graft = weights.read_bytes(), METHODS["graft"]
     weights.write_bytes(saved[:1000])
     monkeypatch.setitem(METHODS, "graft", graft._replace(attempt=lambda _: 1 / 0))
-    with pytest.raises(InterpError, match="14 of 16 cells failed"):
-        Study(study).run()
-    assert "0 of 2" in capsys.readouterr().out
+    assert main(["study", str(study)]) == 1
+    printed = capsys.readouterr()
+    assert ("0 of 2" in printed.out, "14 of 16 cells failed" in printed.err) == (True, True)
     assert "early / none / facts / graft / seed 1 failed: ZeroDivisionError" in caplog.text
     assert len(calls["load"]) == 2
 
