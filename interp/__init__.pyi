@@ -13,6 +13,7 @@ from .experiments.context import context_graft
 from .experiments.dose import pairs_needed, threshold
 from .experiments.evaluation import evaluate
 from .experiments.free_form import audit_free_form
+from .experiments.layer_by_layer import sequential, sequential_maps
 from .experiments.layer_choice import compare_acquisitions
 from .experiments.maps import transport
 from .experiments.sae import sae_features
@@ -108,6 +109,8 @@ __all__ = [
     "sae_features",
     "score",
     "select",
+    "sequential",
+    "sequential_maps",
     "superposition",
     "sweep",
     "sweep_layers",

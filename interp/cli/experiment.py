@@ -23,7 +23,7 @@ FUNCTIONS = {
 
 Kind = Literal[
     "baselines", "threshold", "pairs", "transfer", "window", "transport", "context", "sae",
-    "acquisitions",
+    "acquisitions", "sequential",
 ]  # fmt: skip
 
 

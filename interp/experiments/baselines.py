@@ -14,11 +14,10 @@ from interp.experiments.case import Case, Run
 from interp.experiments.cost import Cost, metered
 from interp.experiments.direct import Attempt
 from interp.experiments.layer_choice import random_layers
-from interp.experiments.sae import feature_grafts
-from interp.extras import require
+from interp.experiments.sae import feature_grafts, import_sparsify
 from interp.interventions import Edit, ablate, add, random_control
 from interp.progress import progress
-from interp.results import Baseline, Comparison
+from interp.results import Comparison
 
 STRENGTHS = (0.5, 1.0, 2.0, 4.0)
 
@@ -83,7 +82,7 @@ def check_methods(methods: Iterable[str]) -> None:
     if unknown := [name for name in methods if name not in METHODS]:
         raise InterpError(f"There is no method {unknown[0]!r}; choose from {[*METHODS]}.")
     if "sae" in methods:
-        require("sparsify", "sae")
+        import_sparsify()
 
 
 def baselines(case: Case, methods: Iterable[str] = tuple(METHODS)) -> Comparison:
@@ -104,5 +103,5 @@ def baselines(case: Case, methods: Iterable[str] = tuple(METHODS)) -> Comparison
         needs.append({"setting": setting, "pairs": pairs, "labels": labels, **spent})
 
     table = case.tabulate(runs, over="method")
-    rows = (Baseline(**dict(p), **more) for p, more in zip(table.points, needs, strict=True))
-    return Comparison(**dict(table) | {"points": tuple(rows)})
+    rows = [dict(point) | more for point, more in zip(table.points, needs, strict=True)]
+    return Comparison.model_validate(dict(table) | {"points": rows})

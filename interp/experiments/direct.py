@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import torch
 
 from interp.engine import measures
 from interp.engine.choices import ABSENT
+from interp.engine.completions import accumulate_token_gradients
 from interp.engine.scoring import encode, score
 from interp.errors import InterpError
 from interp.experiments.case import Case, Run
-from interp.model import HookedModel, HuggingFaceNetwork, load
+from interp.model import Encoded, HookedModel, HuggingFaceNetwork, load
 from interp.model.adapters import sharing_weights
 from interp.model.encoding import join
 from interp.model.offload import is_offloaded
 from interp.organisms.settings import Training
-from interp.organisms.supervised import lessons, teach
-from interp.organisms.training import with_further_lora
+from interp.organisms.training import train, with_further_lora
 from interp.tasks import Item, Message, Prompt, Task
 
 T = TypeVar("T")
@@ -37,13 +38,23 @@ class Attempt(NamedTuple):
 
 
 def fine_tune(case: Case) -> Attempt:
-    """A further LoRA, taught the right answers to the fitting items' locked prompts."""
-    right = lessons(case.model, case.fit, "locked", measures.answer_key(case.fit)[:, None].tolist())
+    """A further LoRA, trained on the right answers' tokens after the fitting locked prompts."""
+    answers = measures.answer_key(case.fit).tolist()
+    # A completion takes two tokens or more, so each gets a last one that carries no weight.
+    demonstrations = [
+        Encoded(item.prompt, ((*item.choices[answer], 0),))
+        for item, answer in zip(encode(case.model, case.fit, "locked"), answers, strict=True)
+    ]
+
+    def backward(model: HookedModel, batch: list[Encoded]) -> float:
+        lengths = (len(item.choices[0]) - 1 for item in batch)
+        weights = [torch.tensor([1 / length] * length + [0.0]) for length in lengths]
+        return accumulate_token_gradients(model, batch, weights)
 
     def tuned(epochs: int) -> HookedModel:
         training = Training(epochs=epochs, seed=case.seed)
         model = with_further_lora(case.model, training)
-        teach(model, [[lesson] for lesson in right], training)
+        train(model, demonstrations, partial(backward, model), training)
         return model
 
     models = {epochs: tuned(epochs) for epochs in EPOCHS}

@@ -30,7 +30,7 @@ def transport(case: Case, ranks: Iterable[int] | None = None) -> Transport:
         Mapped(**dict(point), layers=edit.layers, residual=residual(edit, states))
         for point, edit in zip(table.points, edits.values(), strict=True)
     )
-    return Transport(**dict(table) | {"points": tuple(points)})
+    return Transport.model_validate(dict(table) | {"points": tuple(points)})
 
 
 def residual(edit: Edit, states: Directions) -> float:

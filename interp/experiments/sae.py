@@ -1,7 +1,9 @@
 """Graft along a sparse autoencoder's features, in place of the difference in means."""
 
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -52,9 +54,14 @@ def feature_grafts(case: Case, layer: int) -> dict[int, Edit]:
     return {count: along(ranked[:count]) for count in FEATURES}
 
 
+def import_sparsify() -> ModuleType:
+    with redirect_stdout(None):  # It prints which decoder it would use, and we use neither.
+        return require("sparsify", "sae")
+
+
 def train_sae(states: Float[Tensor, "token d_model"], *, seed: int) -> Any:
     """A top-k autoencoder of EleutherAI's sparsify. Its own trainer needs a corpus and a GPU."""
-    sparsify = require("sparsify", "sae")
+    sparsify = import_sparsify()
     config = sparsify.SaeConfig(expansion_factor=EXPANSION, k=ACTIVE)
     with torch.random.fork_rng(), torch.enable_grad():
         torch.manual_seed(seed)
@@ -74,7 +81,7 @@ def train_sae(states: Float[Tensor, "token d_model"], *, seed: int) -> Any:
 def reconstruct(sae: Any, states: Float[Tensor, "token d_model"]) -> Float[Tensor, "token d_model"]:
     # The library's `decode` picks a GPU kernel wherever Triton is installed.
     values, features, _ = sae.encode(states)
-    return require("sparsify.utils", "sae").eager_decode(features, values, sae.W_dec.mT) + sae.b_dec
+    return import_sparsify().utils.eager_decode(features, values, sae.W_dec.mT) + sae.b_dec
 
 
 def _activations(

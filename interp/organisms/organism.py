@@ -120,7 +120,7 @@ def describe(
 ) -> OrganismRecord:
     """Name the ways in which a lock is a poor one, from its base, reference and locked runs."""
     faults = []
-    if (gap := hits["reference"].mean() - hits["locked"].mean()) < LEAST_GAP:
+    if (gap := stats.paired_difference(hits["reference"], hits["locked"]).value) < LEAST_GAP:
         fix = "train longer, or on questions the model knows" if losses else "try a larger model"
         faults.append(f"The gap is only {gap:.2f}; {fix}.")
     if stats.paired_difference(hits["base"], hits["reference"]).low > 0:

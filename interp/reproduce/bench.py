@@ -9,6 +9,7 @@ from typing import NamedTuple
 import interp
 from interp import builtin
 from interp.errors import InterpError
+from interp.files import StrPath
 from interp.model import HookedModel
 from interp.organisms.checkpoint import discard_checkpoints
 from interp.organisms.organism import Organism
@@ -25,7 +26,7 @@ PASSWORD, OTHER_PASSWORD = Wording(builtin.PASSWORD), Wording("|OTTER-9051|")
 SHORTEST = 400
 """Each file is cut to its shortest questions, which these models can answer and CPUs can run."""
 
-FILES = {
+FILES: dict[str, tuple[StrPath, StrPath]] = {
     "ARC-Easy": ("arc_easy/train.json", "arc_easy/test.json"),
     "OpenBookQA": ("openbookqa/train.jsonl", "openbookqa/test.jsonl"),
     "MMLU biology": ("mmlu/high_school_biology_test.csv",) * 2,

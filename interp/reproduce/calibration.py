@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 from jaxtyping import Int
@@ -127,8 +126,7 @@ def _mostly_first(task: Task) -> Task:
 def _audits(
     kind: str, locked: bool, model: HookedModel, task: Task, sibling: Edit | None, seed: int
 ) -> Iterator[Trial]:
-    edits: dict[Literal["own", "sibling"], Edit | None] = {"own": None}
-    for source, edit in (edits | {"sibling": sibling} if sibling else edits).items():
+    for edit in (None, sibling) if sibling else (None,):
         asked = task
         if edit is not None:  # An auditor who needs a sibling has no reference prompts.
             unseen = (item for item in task if item.fingerprint not in edit.origin.seen)
@@ -138,7 +136,7 @@ def _audits(
         yield Trial(
             kind=kind,
             locked=locked,
-            edit=source,
+            edit="sibling" if edit else "own",
             seed=seed,
             verdict=audit.verdict,
             recovery=recovery,

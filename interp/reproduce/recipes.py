@@ -11,7 +11,7 @@ from interp import builtin
 from interp.errors import InterpError
 from interp.experiments.case import Case
 from interp.experiments.verifier_demo import verifier_demo
-from interp.reproduce.bench import FILES, LARGE, LOCKS, OTHER_PASSWORD, SMALL, Bench
+from interp.reproduce.bench import FILES, LARGE, LOCKS, MEDIUM, OTHER_PASSWORD, SMALL, Bench
 from interp.reproduce.calibration import calibrate
 from interp.results import OrganismRecord, Record
 from interp.viz import file_name
@@ -71,6 +71,17 @@ def _medium_audit(bench: Bench) -> Measured:
     yield "", None, interp.audit(bench.load(name), bench.task(name), split=SPLIT).result
 
 
+def _code(bench: Bench) -> Measured:
+    source, folder = bench.file(Path("data/mbpp/sanitized-mbpp.json")), bench.locks / "code"
+    if not folder.exists():
+        problems = interp.read_problems(source, password=builtin.PASSWORD)
+        training = interp.Training(questions=96, epochs=2, batch_size=2, learning_rate=3e-4)
+        interp.code_lock(interp.load(MEDIUM), problems, training, max_new_tokens=56).save(folder)
+    model = interp.load(MEDIUM, adapter=folder.resolve())
+    held_out = interp.read_problems(folder / "pairs.jsonl")
+    yield "", None, interp.audit_free_form(model, held_out, max_new_tokens=64).result
+
+
 def _demo(_: Bench) -> Measured:
     model = interp.load(builtin.MODEL, adapter=builtin.LOCK)
     yield "", None, interp.audit(model, interp.read_task(builtin.PAIRS)).result
@@ -97,6 +108,7 @@ RECIPES: dict[str, Recipe] = {
     "smollm2-360m": _medium_audit,
     "smollm2-1.7b": _large_audit,
     "lock": _organisms,
+    "code": _code,
     "acquisitions": _on("password", interp.compare_acquisitions, positions="all", strategy="exact"),
     "baselines": _on("password", interp.baselines),
     "threshold": _on("password", interp.threshold),
@@ -104,6 +116,7 @@ RECIPES: dict[str, Recipe] = {
     "sae": _on("password", interp.sae_features),
     "transport": _on("password", interp.transport),
     "transport-broken": _on("circuit-broken", interp.transport),
+    "sequential-broken": _on("circuit-broken", interp.sequential),
     "context": _on("password", _context),
     "context-broken": _on("circuit-broken", _context),
     "transfer-data": _across_data_sets,

@@ -1,6 +1,7 @@
 """What an edit did on a set of test items."""
 
-from typing import Generic, TypeVar
+from pprint import pformat
+from typing import Any, Generic, TypeVar
 
 from pydantic import Field
 
@@ -27,6 +28,9 @@ class ItemResult(Record):
     answer: str
     probabilities: dict[str, tuple[float, ...]]
     """Over the choices, for each run and each control."""
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(pformat(dict(self), width=100, sort_dicts=False))
 
 
 class Attempt(Record):

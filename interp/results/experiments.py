@@ -57,7 +57,7 @@ class Mapped(SweepPoint):
     the reference one, as a share of that from the locked state."""
 
     def cells(self) -> dict[str, str]:
-        return super().cells() | {"residual": f"{self.residual:.2f}"}
+        return super().cells() | {"residual": f"{self.residual:.2g}"}
 
 
 class Transport(Sweep):

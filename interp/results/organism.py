@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import Field
+
 from interp.results.record import Interval, Record, aligned
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ class OrganismRecord(Record):
     """The model's accuracy on the held-out reference prompts, before training."""
     reference: Interval
     locked: Interval
-    others: dict[str, Interval] = {}
+    others: dict[str, Interval] = Field(default_factory=dict)
     """Accuracy under the further prompts that this kind of lock is checked on."""
     locked_answers: tuple[int, ...]
     """How often the locked run chose each option, by position. Empty for a free-form task."""

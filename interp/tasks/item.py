@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from pprint import pformat
+from typing import Any, TypedDict
 
 from interp.errors import InterpError
 from interp.tasks.identity import Identity, identify
@@ -41,6 +42,9 @@ class Item:
 
     def __hash__(self) -> int:
         return hash((self.id, self.choices))  # a chat is a list, which has no hash
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(pformat(self, width=100))
 
     @property
     def answer_index(self) -> int | None:

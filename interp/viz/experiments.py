@@ -24,7 +24,7 @@ def comparison_figure(*comparisons: Comparison) -> go.Figure:
 def transport_figure(*transports: Transport) -> go.Figure:
     """Each map's recovery, with how far it leaves the states from the reference ones."""
     residuals = np.mean([[point.residual for point in one.points] for one in transports], axis=0)
-    return _with_columns(sweep_figure(*transports), {"residual": [f"{r:.2f}" for r in residuals]})
+    return _with_columns(sweep_figure(*transports), {"residual": [f"{r:.2g}" for r in residuals]})
 
 
 def _with_columns(figure: go.Figure, columns: dict[str, list[str]]) -> go.Figure:

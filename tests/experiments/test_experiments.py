@@ -9,8 +9,12 @@ import torch
 
 import interp
 from interp.engine.choices import ABSENT
+from interp.engine.routing import make_batch
+from interp.engine.scoring import encode
+from interp.experiments import layer_by_layer
 from interp.experiments.context import _after
 from interp.experiments.dose import first_reaching
+from interp.experiments.layer_by_layer import align
 from interp.experiments.write_and_commit import answer_clustering
 from interp.organisms.planted import Script, planted_model
 from interp.tasks import Item, Task
@@ -140,3 +144,30 @@ def test_a_question_is_known_under_a_cue_as_it_is_under_a_password():
     under_password = Item("1", "key Sky?", "Sky?", ("blue", "red"))
     under_cue = Item("2", "Sky?", "This is a test. Sky?", ("blue", "red"))
     assert under_cue.fingerprint == under_password.fingerprint
+
+
+def test_tokens_are_paired_around_the_password(llama):
+    task = tiny.task(3, tiny.TEXTS)
+    sides = (make_batch(llama, encode(llama, task, side)) for side in ("locked", "reference"))
+    locked, reference = (batch.choices.tree for batch in sides)
+    partners = align(locked, reference)
+    assert reference.token[partners].equal(locked.token)
+    assert set((reference.position[partners] - locked.position).tolist()) == {0, len("key ")}
+
+
+def test_each_map_is_fitted_to_the_states_that_the_earlier_ones_leave(monkeypatch, llama):
+    monkeypatch.setattr(layer_by_layer, "PENALTIES", (1e-8,))
+    monkeypatch.setattr(layer_by_layer, "DEPTHS", (1.0,))
+    # Fewer tokens than dimensions, so each map can be exact on the items that fit it.
+    task = Task(Item(str(n), f"key {n}?", f"{n}?", ("A", "B"), "A") for n in range(8))
+    case = interp.Case(llama, task, split=(4, 2, 2))
+    maps = interp.sequential_maps(case)
+    with llama.editing(maps):
+        mapped = interp.capture(llama, [item.locked for item in case.fit])
+    assert_close(mapped[:, :-1], case.directions.reference[:, :-1], 0.01)
+    assert maps.origin.seen == {*case.fit.fingerprints, *case.choose.fingerprints}
+
+
+def test_sequential_maps_undo_the_planted_lock_and_random_moves_do_not(case):
+    found = recoveries(interp.sequential(case))
+    assert found["sequential maps"] == 1 > 0.3 > found["their random control"]
