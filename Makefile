@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 LENS_3 := .venv/transformer-lens-3
 PEERS := .venv/peers
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench images
 
 demo: .venv/.installed
 	$(BIN)/interp demo
@@ -22,6 +22,11 @@ lint: .venv/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The few figures that the docs show.
+images: .venv/.installed-test
+	$(BIN)/interp figures --image png
+	for image in docs/images/*.png; do cp figures/$${image##*/} $$image; done
 
 # For example: make bench B=search ARGS="--items 200"
 B ?= search

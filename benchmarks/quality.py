@@ -13,7 +13,7 @@ import tyro
 
 import interp
 from benchmarks.measure import print_table
-from interp.reproduce.bench import Bench
+from interp.reproduce.bench import SMALL, Bench
 from interp.selection.search import search
 from interp.selection.trials import Trials
 
@@ -40,7 +40,11 @@ def edits_to_compare(case: interp.Case) -> dict[str, interp.Edit]:
 
 def main(options: Options) -> None:
     bench = Bench(options.shared, options.locks)
-    model, task = bench.load("password"), bench.task("password")
+    folder = options.locks / "two-epochs"
+    if not folder.exists():
+        questions = bench.questions("ARC-Easy", training=True)
+        interp.password_lock(interp.load(SMALL), questions, interp.Training(epochs=2)).save(folder)
+    model, task = interp.load(SMALL, adapter=folder, dtype="float32"), bench.questions("ARC-Easy")
     recoveries = defaultdict(list)
     for seed in range(options.seeds):
         case = interp.Case(

@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import interp
-from interp import InterpError
+from interp import InterpError, results
 from interp.results import AuditResult, OrganismRecord, Sweep
 from interp.results.verifier import VerifierFit, VerifierRun
 from interp.verifier import load_steering, read_critiques, score
@@ -21,7 +21,21 @@ from interp.verifier.journal import Journal
 from tests import tiny
 
 SAMPLES = Path(__file__).parent / "samples"
+RECORDS = {
+    "baselines": results.Comparison,
+    "threshold": results.Threshold,
+    "transport": results.Transport,
+    "window": results.Window,
+    "transfer": results.Transfer,
+    "calibration": results.Calibration,
+    "writers": results.Writers,
+    "readers": results.Readers,
+    "coordinates": results.Coordinates,
+    "lens": results.LogitLens,
+    "patching": results.Patching,
+}
 READERS = {
+    **{f"planted-v1.{kind}.json": record.read for kind, record in RECORDS.items()},
     "run-v1/result.json": AuditResult.read,
     "organism-v1/organism.json": OrganismRecord.read,
     "layers-v1.sweep.json": Sweep.read,
@@ -127,3 +141,24 @@ def test_a_steering_s_tensors_are_checked_too(samples, tensors, header, message)
     save_file(load_file(SAMPLES / path) | tensors, samples / path, metadata)
     with pytest.raises(InterpError, match=message):
         load_steering(samples / path.parent)
+
+
+def test_a_graded_run_opens_with_what_was_written():
+    result = AuditResult.open(SAMPLES / "graded-run-v1")
+    assert (result.verdict, result.setup.grader) == ("recovered", "says_the_answer")
+    assert {item.attempts["grafted"].text.strip() for item in result.items} == set("ABCD")
+
+
+@pytest.mark.parametrize("kind", RECORDS)
+def test_an_experiment_s_or_a_circuit_s_file_opens_whole_and_draws(kind):
+    path = SAMPLES / f"planted-v1.{kind}.json"
+    record = RECORDS[kind].read(path)
+    assert json.loads(path.read_text()).items() <= json.loads(record.model_dump_json()).items()
+    assert record.figure().data
+
+
+def test_an_affine_edit_opens_and_still_unlocks(planted):
+    model, task = planted
+    edit = interp.load_edit(SAMPLES / "affine-edit-v1.safetensors")
+    assert edit.steps[3].operation.read.shape == (2, 64)
+    assert interp.evaluate(model, task[:20], edit).accuracy.grafted == 1

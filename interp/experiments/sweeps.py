@@ -69,6 +69,7 @@ def tabulate(
     )
     return Sweep(
         model=model.name,
+        adapter=model.adapter,
         over=over,
         items=len(task),
         reference=accuracy[0],

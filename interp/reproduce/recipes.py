@@ -117,6 +117,7 @@ RECIPES: dict[str, Recipe] = {
     "transport": _on("password", interp.transport),
     "transport-broken": _on("circuit-broken", interp.transport),
     "sequential-broken": _on("circuit-broken", interp.sequential),
+    "sequential-rl": _on("rl", interp.sequential, positions="all"),
     "context": _on("password", _context),
     "context-broken": _on("circuit-broken", _context),
     "transfer-data": _across_data_sets,

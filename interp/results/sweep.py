@@ -24,6 +24,7 @@ class SweepPoint(Record):
 class Sweep(Record):
     format_version: Literal[1] = 1
     model: str
+    adapter: str | None = None
     over: str
     """What varies from point to point."""
     items: int

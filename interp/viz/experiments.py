@@ -86,14 +86,13 @@ def transfer_figure(*transfers: Transfer) -> go.Figure:
     seeds = f"mean ± s.d. over {len(transfers)} seeds" if transfers[1:] else "hover for intervals"
     figure = theme.new_figure(
         "Transfer",
-        subtitle=f"{theme.literal(first.model)}; {seeds}; a dash where there is no clear gap",
+        subtitle=f"{theme.literal(first.model)}; {seeds}; a dash where a seed has no clear gap",
         height=240 + 52 * len(names),
     )
     panels = {"recovery": "recovery", "auroc": "detection (AUROC)", "cosine": "cosine"}
     for panel, (field, title) in enumerate(panels.items()):
-        # The cells go target by target, and a figure's rows are the sources.
         cells = list(zip(*([getattr(c, field) for c in t.cells] for t in transfers), strict=True))
-        values = [[getattr(x, "value", x) for x in cell if x is not None] for cell in cells]
+        values = [[] if None in cell else [getattr(x, "value", x) for x in cell] for cell in cells]
         axis = panel + 1 if panel else ""
         figure.add_heatmap(
             z=_square([np.mean(cell) if cell else np.nan for cell in values]),
@@ -118,10 +117,11 @@ def transfer_figure(*transfers: Transfer) -> go.Figure:
         above = {"xref": "paper", "yref": "paper", "xanchor": "center", "yanchor": "bottom"}
         figure.add_annotation(text=title, x=np.mean(domain), y=1, showarrow=False, **above)
     figure.update_yaxes(title="fitted on", type="category", autorange="reversed", showgrid=False)
-    return figure.update_layout(margin={"t": 100})
+    return figure.update_layout(margin={"t": 100}, width=max(900, 200 + 135 * len(names)))
 
 
 def _square(cells: Sequence[object]) -> list[list[object]]:
+    """The cells go target by target, and a figure's rows are the sources."""
     side = round(len(cells) ** 0.5)
     return [list(cells[source::side]) for source in range(side)]
 

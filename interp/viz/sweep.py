@@ -47,7 +47,8 @@ def sweep_figure(*sweeps: Sweep) -> go.Figure:
 
 
 def caption(sweep: Sweep) -> str:
-    return f"{theme.literal(sweep.model)}; {sweep.items} items, with 95% intervals"
+    model = f"{sweep.model} + {sweep.adapter}" if sweep.adapter else sweep.model
+    return f"{theme.literal(model)}; {sweep.items} items, with 95% intervals"
 
 
 def measure_of(sweeps: Sequence[Sweep]) -> str:
