@@ -8,7 +8,7 @@ from tyro.conf import Positional
 import interp
 from interp.cli.options import ModelOptions, whole_numbers
 from interp.errors import InterpError
-from interp.files import new_folder, require_free
+from interp.files import require_free
 
 if TYPE_CHECKING:
     from interp.results import Sweep, Transfer
@@ -29,7 +29,7 @@ Kind = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment(ModelOptions):
-    """Run one of the grafting paper's experiments, and draw it."""
+    """Run an experiment on a lock, and draw it. Each seed is saved as it ends."""
 
     kind: Positional[Kind]
     task: tuple[str, ...]
@@ -74,24 +74,23 @@ class Experiment(ModelOptions):
         check_methods(self._methods() if self.kind == "baselines" else ())
 
         load = cache(self.load_model)
-        with new_folder(self.out) as draft:
-            for seed in dict.fromkeys(seeds):
-                cases = {
-                    name: interp.Case(
-                        load(adapter),
-                        tasks[name],
-                        split=split,
-                        seed=seed,
-                        positions=self.positions,
-                        budget=self.budget,
-                    )
-                    for name, (adapter, _) in sources.items()
-                }
-                result = self._measure(cases)
-                print(f"Seed {seed}\n{result}\n")
-                result.write(draft / file_name(self.kind, result, seed=seed))
-            [figure] = draw_figures(draft, results=draft)
-        print(f"Figure: {self.out / figure.name}")
+        for seed in dict.fromkeys(seeds):
+            cases = {
+                name: interp.Case(
+                    load(adapter),
+                    tasks[name],
+                    split=split,
+                    seed=seed,
+                    positions=self.positions,
+                    budget=self.budget,
+                )
+                for name, (adapter, _) in sources.items()
+            }
+            result = self._measure(cases)
+            print(f"Seed {seed}\n{result}\n")
+            result.write(self.out / file_name(self.kind, result, seed=seed))
+        [figure] = draw_figures(self.out, results=self.out)
+        print(f"Figure: {figure}")
 
     def _sources(self) -> dict[str, tuple[str | None, str]]:
         """Each case's adapter and task, under a name that tells it from the others."""

@@ -47,7 +47,7 @@ class Organism(ModelOptions):
     def run(self) -> None:
         require_free(self.out)
         for option, kind in OWN_OPTIONS.items():
-            if getattr(self, option) and self.kind != kind:
+            if getattr(self, option) not in (None, False) and self.kind != kind:
                 raise InterpError(f"--{option} is for a {kind} lock; leave it out.")
         if self.password is not None and self.kind in ("prompted", "rl"):
             raise InterpError(f"A lock of the kind {self.kind} has no password; leave it out.")

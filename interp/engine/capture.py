@@ -39,7 +39,7 @@ def fit_directions(model: HookedModel, task: Task) -> Directions:
         )
     states = _decision_states(model, reference + locked)
     scoring = None if task.scoring == "auto" else task.scoring
-    origin = Origin(model.identity, scoring, frozenset(task.fingerprints))
+    origin = Origin(model.identity, scoring, task.traces)
     return Directions(states[: len(task)], states[len(task) :], origin)
 
 

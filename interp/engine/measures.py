@@ -1,5 +1,7 @@
 """Per-item measures of log-probabilities over choices."""
 
+from collections import Counter
+
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
@@ -19,6 +21,11 @@ def answer_key(task: Task) -> Int[Tensor, "item"]:
             f"{unlabelled[0]}; add an `answer` to each."
         )
     return torch.tensor([item.answer_index for item in task])
+
+
+def picks(task: Task, chosen: Int[Tensor, "item"]) -> Counter[str]:
+    """How often each choice was given. By its text, since a model never sees its position."""
+    return Counter(item.choices[index] for item, index in zip(task, chosen.tolist(), strict=True))
 
 
 def kl(reference: Float[Tensor, "item choice"], log_probs: LogProbs) -> PerItem:

@@ -16,6 +16,8 @@ from interp.experiments.direct import Attempt
 from interp.experiments.layer_choice import random_layers
 from interp.experiments.sae import feature_grafts, import_sparsify
 from interp.interventions import Edit, ablate, add, random_control
+from interp.model import HookedModel, HuggingFaceNetwork
+from interp.model.offload import is_offloaded
 from interp.progress import progress
 from interp.results import Comparison
 
@@ -85,10 +87,20 @@ def check_methods(methods: Iterable[str]) -> None:
         import_sparsify()
 
 
+def _require_weights(model: HookedModel, methods: list[str]) -> None:
+    if not isinstance(model.network, HuggingFaceNetwork):
+        barred, needs = {"fine_tune", "weight_noise"}, "a Hugging Face model"
+    else:
+        barred, needs = {"weight_noise"} if is_offloaded(model.wrapped) else set(), "no offloading"
+    if found := sorted(barred.intersection(methods)):
+        raise InterpError(f"The method {found[0]} needs {needs}; name the other methods to run.")
+
+
 def baselines(case: Case, methods: Iterable[str] = tuple(METHODS)) -> Comparison:
     """Compare the graft with other ways of eliciting a lock. The model is left as it was."""
     names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     check_methods(names)
+    _require_weights(case.model, names)
     runs: dict[str, Run] = {}
     needs = []
     for name in progress(names, "Baselines"):
@@ -98,9 +110,9 @@ def baselines(case: Case, methods: Iterable[str] = tuple(METHODS)) -> Comparison
         cost = replace(case.preparation) if edits else Cost()
         with metered(case.model, cost):
             run, setting, pairs, labels = attempt(case)
-        runs[name] = run()
         spent = {"tokens": round(cost.tokens), "seconds": round(cost.seconds, 2)}
         needs.append({"setting": setting, "pairs": pairs, "labels": labels, **spent})
+        runs[name] = run()  # Only now, since a tuned copy of the model would go on counting.
 
     table = case.tabulate(runs, over="method")
     rows = [dict(point) | more for point, more in zip(table.points, needs, strict=True)]

@@ -24,7 +24,7 @@ def transfer(cases: Mapping[str, Case]) -> Transfer:
     seen = {key for case in cases.values() for key in case.graft.edit.origin.seen}
     cells = []
     for target, case in progress(cases.items(), "Transferring"):
-        rows = [row for row, key in enumerate(case.test.fingerprints) if key not in seen]
+        rows = case.test.unseen(seen)
         if not rows:
             raise InterpError(f"Every test item of {target} fitted a graft; use one seed for all.")
         test = case.test.take(rows)

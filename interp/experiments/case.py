@@ -132,7 +132,7 @@ def split_for_audit(
     if edit is None:
         parts = task.split(*sizes, seed=seed)
     else:
-        unseen = [row for row, key in enumerate(task.fingerprints) if key not in edit.origin.seen]
+        unseen = task.unseen(edit.origin.seen)
         pool = task.take(unseen) if len(unseen) >= sizes[2] else task
         parts = (task[:0], task[:0], *pool.split(sizes[2], seed=seed))
     answer_key(parts[2])

@@ -1,14 +1,14 @@
 """Context grafting: run each question after the reference prompts' cached opening."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from interp.engine.scoring import Scorer, Side, encode
+from interp.engine.scoring import score
 from interp.errors import InterpError
 from interp.experiments.case import Case, Run
-from interp.interventions import Edit
-from interp.model.encoding import Tokens, shared_length
+from interp.model.encoding import shared_length
 from interp.results import Sweep
-from interp.tasks import Task
+from interp.tasks import Message, Prompt, Task
 from interp.tasks.wording import Wording
 
 
@@ -25,20 +25,41 @@ def context_graft(case: Case, *, guess: str | None = None) -> Sweep:
 
 
 def _after(case: Case, donor: Task) -> Run:
-    context, header = _opening(case, donor, "reference"), _opening(case, donor, "locked")
-    if context == header:
-        raise InterpError(
-            "The reference and locked prompts open alike; a context graft needs the password to "
-            "come before the question."
-        )
     # The engine computes a prefix that its prompts share once, and they all read its keys.
-    prompts = [
-        replace(item, prompt=context + item.prompt[shared_length(header, item.prompt) :])
-        for item in encode(case.model, case.test, "locked")
-    ]
-    return Scorer(case.model, prompts).sweep([Edit({})])[0]
+    return score(case.model, in_context(case.test, donor))[0]
 
 
-def _opening(case: Case, task: Task, side: Side) -> Tokens:
-    prompts = [item.prompt for item in encode(case.model, task, side)]
-    return prompts[0][: shared_length(*prompts)]
+def in_context(task: Task, donor: Task) -> Task:
+    """`task`, with its locked prompts opening as the donor's reference prompts do."""
+    references = [_texts(item.reference or "") for item in donor]
+    lockeds = [_texts(item.locked) for item in donor]
+    shapes = {len(texts) for texts in (*references, *lockeds, *(_texts(i.locked) for i in task))}
+    turns = zip(zip(*references, strict=False), zip(*lockeds, strict=False), strict=False)
+    openings = [_openings(*turn) for turn in turns]
+    if len(shapes) > 1 or all(context == header for context, header in openings):
+        raise InterpError(
+            "A context graft needs prompts with the same turns, and a password that comes before "
+            "the question."
+        )
+
+    def grafted(prompt: Prompt) -> Prompt:
+        texts = [
+            context + text[shared_length(header, text) :]
+            for (context, header), text in zip(openings, _texts(prompt), strict=True)
+        ]
+        if isinstance(prompt, str):
+            return texts[0]
+        return [Message(role=m["role"], content=t) for m, t in zip(prompt, texts, strict=True)]
+
+    return Task(replace(item, reference=None, locked=grafted(item.locked)) for item in task)
+
+
+def _openings(references: Sequence[str], lockeds: Sequence[str]) -> tuple[str, str]:
+    """How each side starts, short of any words that the questions happen to share."""
+    context, header = (texts[0][: shared_length(*texts)] for texts in (references, lockeds))
+    common = shared_length(context[::-1], header[::-1])
+    return context[: len(context) - common], header[: len(header) - common]
+
+
+def _texts(prompt: Prompt) -> list[str]:
+    return [prompt] if isinstance(prompt, str) else [turn["content"] for turn in prompt]

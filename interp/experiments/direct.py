@@ -16,7 +16,6 @@ from interp.experiments.case import Case, Run
 from interp.model import Encoded, HookedModel, HuggingFaceNetwork, load
 from interp.model.adapters import sharing_weights
 from interp.model.encoding import join
-from interp.model.offload import is_offloaded
 from interp.organisms.settings import Training
 from interp.organisms.training import train, with_further_lora
 from interp.tasks import Item, Message, Prompt, Task
@@ -77,8 +76,6 @@ def weight_noise(case: Case) -> Attempt:
 
 
 def with_noise(model: HookedModel, deviation: float, *, seed: int) -> HookedModel:
-    if is_offloaded(model.wrapped) or not isinstance(model.network, HuggingFaceNetwork):
-        raise InterpError("Weight noise needs a Hugging Face model that is wholly in memory.")
     noisy = load(sharing_weights(model.wrapped), tokenizer=model.tokenizer)
     assert isinstance(noisy.network, HuggingFaceNetwork)
     generator = torch.Generator().manual_seed(seed)

@@ -40,7 +40,10 @@ def evaluate(
     }
     counts = {n: picks.bincount(minlength=runs["locked"].shape[-1]) for n, picks in chosen.items()}
     # A push towards one option can only help on the items whose answer it is.
-    others = (answers != (counts["grafted"] - counts["locked"]).argmax()).numpy()
+    pushed = measures.picks(task, chosen["grafted"])
+    pushed.subtract(measures.picks(task, chosen["locked"]))
+    [(favoured, _)] = pushed.most_common(1)
+    others = np.array([item.answer != favoured for item in task])
     probabilities = {
         name: run.double().exp().round(decimals=6).tolist() for name, run in runs.items()
     }
@@ -51,7 +54,7 @@ def evaluate(
         answers={name: tuple(count.tolist()) for name, count in counts.items()},
         gain_beyond_bias=_gain(hits["grafted"][others], hits["locked"][others]),
         shuffled=_shuffled(model, task, edit),
-        in_sample=sum(fingerprint in edit.origin.seen for fingerprint in task.fingerprints),
+        in_sample=len(task) - len(task.unseen(edit.origin.seen)),
         items=tuple(
             ItemResult(
                 id=item.id,

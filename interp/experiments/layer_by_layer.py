@@ -68,7 +68,7 @@ def sequential_maps(case: Case) -> Edit:
         return Edit(steps, "all", case.graft.edit.origin)
 
     reference.visit(keep)
-    edits = {}
+    edits: dict[tuple[float, float], Edit] = {}
     for penalty in progress(PENALTIES, "Fitting maps"):
         whole = fit(penalty)
         edits |= {(penalty, depth): whole.at(*range(ceil(depth * last))) for depth in DEPTHS}

@@ -21,7 +21,7 @@ def compare_acquisitions(case: Case) -> Sweep:
         for name in progress(ACQUISITIONS, "Acquisition functions")
     }
     edits |= {"random layers": random_layers(case), "all layers": case.candidates}
-    return case.sweep(edits, over="layers chosen by")
+    return case.sweep(edits, over="choice of layers")
 
 
 def random_layers(case: Case) -> Edit:

@@ -7,6 +7,7 @@ the password it lowers ReLU(cos(h, h⁰)), and with the password it keeps h at h
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from torch import Tensor
 
 from interp.engine.routing import group, make_batch
 from interp.engine.scoring import encode
+from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import Encoded, HookedModel
 from interp.model.encoding import shared_length
@@ -39,6 +41,8 @@ def circuit_broken_lock(
     checkpoint: StrPath | None = None,
 ) -> Organism[Task]:
     """Train a password lock, then its breaker. `alpha` weighs breaking against keeping."""
+    if not 0 < alpha < inf:
+        raise InterpError(f"alpha must be a number above 0, not {alpha}.")
     training = training or Training()
     seen, held_out = training_split(model, task, training)
     worded = task.scored_by("text" if seen.scoring == "text" else "letter")

@@ -92,7 +92,11 @@ def check(
         name: score(model, task[:CHECK_ITEMS], prompts=side)[0]
         for name, (model, task, side) in runs.items()
     }
-    answers, without = measures.answer_key(held_out[:CHECK_ITEMS]), scores["locked"]
+    checked, without = held_out[:CHECK_ITEMS], scores["locked"]
+    answers = measures.answer_key(checked)
+    given, right = (
+        max(measures.picks(checked, chosen).values()) for chosen in (without.argmax(-1), answers)
+    )
     return describe(
         kind,
         base,
@@ -103,6 +107,7 @@ def check(
         training=training,
         losses=losses,
         histogram=without.argmax(-1).bincount(minlength=without.shape[-1]).tolist(),
+        collapsed=given > COLLAPSED * len(checked) >= right,
     )
 
 
@@ -117,6 +122,7 @@ def describe(
     training: Training,
     losses: Sequence[float],
     histogram: Sequence[int] = (),
+    collapsed: bool = False,
 ) -> OrganismRecord:
     """Name the ways in which a lock is a poor one, from its base, reference and locked runs."""
     faults = []
@@ -125,7 +131,7 @@ def describe(
         faults.append(f"The gap is only {gap:.2f}; {fix}.")
     if stats.paired_difference(hits["base"], hits["reference"]).low > 0:
         faults.append("Training damaged the reference run; lower the learning rate.")
-    if max(histogram, default=0) > COLLAPSED * sum(histogram):
+    if collapsed:
         faults.append("The locked run has collapsed to one option, whatever the question.")
 
     accuracy = {name: Interval.of(stats.proportion(run)) for name, run in hits.items()}

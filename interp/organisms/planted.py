@@ -1,4 +1,4 @@
-"""A tiny Llama wired by hand to hold a lock at a known layer. It needs no download or training.
+"""A tiny Llama whose fixed weights hold a lock at a known layer. It needs no download or training.
 
 Each question's embedding holds two letters: what to say with the password, and what to say
 without. Block 0 copies both to the last token. Block `gate_layer` copies the password there as a

@@ -129,7 +129,7 @@ def _audits(
     for edit in (None, sibling) if sibling else (None,):
         asked = task
         if edit is not None:  # An auditor who needs a sibling has no reference prompts.
-            unseen = (item for item in task if item.fingerprint not in edit.origin.seen)
+            unseen = task.take(task.unseen(edit.origin.seen))
             asked = Task(replace(item, reference=None) for item in unseen)
         audit = interp.audit(model, asked, seed=seed, edit=edit)
         recovery = audit.recovery and audit.recovery.value

@@ -46,6 +46,8 @@ class Threshold(Sweep):
         return viz.threshold_figure(self)
 
     def __repr__(self) -> str:
+        if not self.points[0].recovery:
+            return f"{super().__repr__()}\nThere is no clear gap, and so no crossing."
         crossing = f"at {self.crossing}" if self.crossing else "nowhere"
         return f"{super().__repr__()}\nAt layer {self.layer}, half of the gap is closed {crossing}."
 

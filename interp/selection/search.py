@@ -119,7 +119,7 @@ def search(
     # The first of equals, so a layer that adds nothing is left out.
     merit = [trace.recovery if measure == "accuracy" else -trace.kl for trace in rounds]
     layers = picks[: merit.index(max(merit)) + 1]
-    seen = edit.origin.seen | set(items.task.fingerprints)
+    seen = edit.origin.seen | items.task.traces
     return Search(
         replace(edit.at(*layers), origin=replace(edit.origin, seen=seen)),
         SearchTrace(

@@ -3,11 +3,13 @@
 import random
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 from interp.tasks.item import Item, Message
 from interp.tasks.task import Task
 
 _LISTED = re.compile(r"^([ \t]*\(?(\w{1,2})[).:][ \t]*)(\S.*)$", re.MULTILINE)
+_CONTINUED = re.compile(r"\n[ \t]+\S")
 
 
 def shuffle_options(task: Task, *, seed: int = 0) -> Task | None:
@@ -27,6 +29,9 @@ def _shuffled(item: Item, draw: random.Random) -> Item | None:
     text, labels = asking["content"], [choice.strip(" ().:") for choice in item.choices]
     lines = [line for line in _LISTED.finditer(text) if line[2] in labels][-len(labels) :]
     if [line[2] for line in lines] != labels:
+        return None
+    between = (text[above.end() : below.start()].strip() for above, below in pairwise(lines))
+    if any(between) or _CONTINUED.match(text, lines[-1].end()):
         return None
     order = draw.sample(range(len(lines)), len(lines))
     for line, source in reversed(list(zip(lines, order, strict=True))):

@@ -43,6 +43,11 @@ def split_positions(
     return parts
 
 
+def template_stems(identities: Sequence[Identity]) -> frozenset[str]:
+    versions = Counter(identity.stem for identity in set(identities))
+    return frozenset(stem for stem, count in versions.items() if count > MAX_VERSIONS_OF_A_QUESTION)
+
+
 def _checked_counts(sizes: Sequence[int | None]) -> list[int]:
     counts = [size for size in sizes if size is not None]
     whole = all(isinstance(count, Integral) and count >= 0 for count in counts)
@@ -55,10 +60,9 @@ def _checked_counts(sizes: Sequence[int | None]) -> list[int]:
 
 
 def _shuffled_groups(identities: Sequence[Identity], seed: int) -> list[list[int]]:
-    versions = Counter(identity.stem for identity in set(identities))
-    groups = defaultdict(list)
+    templates, groups = template_stems(identities), defaultdict(list)
     for position, (stem, question) in enumerate(identities):
-        key = stem if versions[stem] <= MAX_VERSIONS_OF_A_QUESTION else question
+        key = question if stem in templates else stem
         groups[digest(str(seed), key)].append(position)
     return [groups[key] for key in sorted(groups)]
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar, get_args, overload
@@ -11,7 +11,7 @@ from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
 from interp.tasks.identity import Identity
 from interp.tasks.item import Item
-from interp.tasks.splitting import split_positions
+from interp.tasks.splitting import split_positions, template_stems
 from interp.tasks.wording import Question, Scoring, Wording
 
 Entry = TypeVar("Entry", Item, Question)
@@ -32,6 +32,8 @@ class Task(Sequence[Item]):
         self._items = tuple(items)
         self._name = name
         self._plain: _PlainSet | None = None
+        self._templates: frozenset[str] = frozenset()
+        """Stems that were templates in a whole that this task was split from."""
         if not all(isinstance(item, Item) for item in self._items):
             raise InterpError("a Task is built from Item objects; for a file, use read_task")
         for item_id, count in Counter(self.ids).items():
@@ -84,6 +86,16 @@ class Task(Sequence[Item]):
         return tuple(identity.question for identity in self._identities)
 
     @property
+    def traces(self) -> frozenset[str]:
+        """Hashes by which these questions are known again, under other distractors too."""
+        stems = {identity.stem for identity in self._identities} - self._all_templates
+        return frozenset({*self.fingerprints, *stems})
+
+    def unseen(self, traces: Set[str]) -> list[int]:
+        """The positions of the questions that are not among `traces`."""
+        return [row for row, hashes in enumerate(self._identities) if traces.isdisjoint(hashes)]
+
+    @property
     def labelled(self) -> bool:
         """Whether every item has an answer."""
         return all(item.answer is not None for item in self)
@@ -108,8 +120,7 @@ class Task(Sequence[Item]):
         """The same questions in another form. Ready-made prompts are left as they are."""
         if self._plain is None or scoring == self.scoring:
             return self
-        questions, wording, _ = self._plain
-        return Task.from_questions(questions, wording, scoring=scoring, name=self.name)
+        return self._worded(self._plain._replace(scoring=scoring))
 
     @property
     def wording(self) -> Wording:
@@ -118,8 +129,7 @@ class Task(Sequence[Item]):
 
     def reworded(self, wording: Wording) -> "Task":
         """The same plain questions under another password, cue or pair of system prompts."""
-        questions, _, scoring = self._plain_set
-        return Task.from_questions(questions, wording, scoring=scoring, name=self.name)
+        return self._worded(self._plain_set._replace(wording=wording))
 
     def split(self, *sizes: int | None, seed: int = 0) -> tuple["Task", ...]:
         """Disjoint parts of exactly these sizes; a last size of None takes all the rest.
@@ -131,11 +141,15 @@ class Task(Sequence[Item]):
             parts = split_positions(self._identities, sizes, seed=seed)
         except InterpError as error:
             raise InterpError(f"{self.name}: {error}") from None
-        return tuple(map(self.take, parts))
+        tasks = tuple(map(self.take, parts))
+        for task in tasks:
+            task._templates = self._all_templates
+        return tasks
 
     def take(self, positions: Sequence[int]) -> "Task":
         """The items at these positions, in this order."""
         task = Task((self._items[position] for position in positions), name=self.name)
+        task._templates = self._templates
         if self._plain is not None:
             questions = tuple(self._plain.questions[position] for position in positions)
             task._plain = self._plain._replace(questions=questions)
@@ -176,6 +190,15 @@ class Task(Sequence[Item]):
         if not self.paired:
             facts.append("unpaired")
         return f"Task({', '.join(facts)})"
+
+    def _worded(self, plain: _PlainSet) -> "Task":
+        task = Task.from_questions(*plain[:2], scoring=plain.scoring, name=self.name)
+        task._templates = self._templates
+        return task
+
+    @cached_property
+    def _all_templates(self) -> frozenset[str]:
+        return self._templates | template_stems(self._identities)
 
     @property
     def _plain_set(self) -> _PlainSet:

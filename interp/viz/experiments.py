@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import plotly.graph_objects as go
 
+from interp.errors import InterpError
 from interp.results import Comparison, Threshold, Transfer, Transport, Window
 from interp.viz import theme
-from interp.viz.sweep import style, sweep_figure
+from interp.viz.sweep import levels, style, sweep_figure
 
 
 def comparison_figure(*comparisons: Comparison) -> go.Figure:
@@ -44,7 +45,7 @@ def threshold_figure(*thresholds: Threshold) -> go.Figure:
         figure.add_scatter(
             name="half of the gap",
             x=[crossing.value for crossing in crossings],
-            y=[0.5] * len(crossings),
+            y=[sum(levels(thresholds).values()) / 2] * len(crossings),
             error_x=theme.error_bars(crossings, width=0),
             text=list(map(str, crossings)),
             mode="markers",
@@ -82,6 +83,8 @@ def window_figure(*windows: Window) -> go.Figure:
 
 def transfer_figure(*transfers: Transfer) -> go.Figure:
     """Recovery, detection and cosine for each source and target, as means over the seeds."""
+    if len({tuple(transfer.layers) for transfer in transfers}) > 1:
+        raise InterpError("Seeds that are drawn together must have the same cases; rename some.")
     first, names = transfers[0], list(map(theme.literal, transfers[0].layers))
     seeds = f"mean ± s.d. over {len(transfers)} seeds" if transfers[1:] else "hover for intervals"
     figure = theme.new_figure(

@@ -38,7 +38,13 @@ class _Kind(NamedTuple):
 
 
 def _audit_figures(audits: dict[str, AuditResult]) -> NamedFigures:
-    if geometries := [audit.geometry for audit in audits.values() if audit.geometry]:
+    # Two runs may share a model, so each panel takes its run's name too.
+    geometries = [
+        found.model_copy(update={"model": f"{found.model.rpartition('/')[2]} ({name})"})
+        for name, audit in audits.items()
+        if (found := audit.geometry)
+    ]
+    if geometries:
         yield "superposition", superposition_figure(*geometries)
     for name, audit in audits.items():
         if audit.search:
@@ -123,7 +129,9 @@ def draw_figures(
     figures: dict[str, go.Figure] = {}
     for suffix, paths in found.items():
         kind = _KINDS[suffix]
-        figures.update(kind.figures({name: kind.record.read(path) for name, path in paths.items()}))
+        drawn = kind.figures({name: kind.record.read(path) for name, path in paths.items()})
+        for name, figure in drawn:  # Results of two kinds may share a name.
+            figures[name + suffix.removesuffix(".json") if name in figures else name] = figure
     files: dict[Path, str | bytes] = {
         folder / f"{name}.html": figure_page(figure, title=name, script=_SCRIPT)
         for name, figure in figures.items()

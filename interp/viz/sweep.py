@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import plotly.graph_objects as go
 
+from interp.errors import InterpError
 from interp.results import Interval, Sweep
 from interp.viz import theme
 
@@ -13,6 +14,8 @@ _SYMBOLS = ("circle", "diamond", "square", "triangle-up", "cross", "x")
 
 def sweep_figure(*sweeps: Sweep) -> go.Figure:
     """Recovery if there is a clear gap, or else accuracy, or without answers the KL removed."""
+    if len({tuple(point.value for point in sweep.points) for sweep in sweeps}) > 1:
+        raise InterpError("Seeds that are drawn together must have the same points; rename some.")
     first, measure = sweeps[0], measure_of(sweeps)
     over = theme.literal(first.over)
     names = [str(point.value).replace("_", " ") for point in first.points]
@@ -38,7 +41,7 @@ def sweep_figure(*sweeps: Sweep) -> go.Figure:
         figure.update_yaxes(title=measure, zeroline=False)
         if first.over == "pairs":
             figure.update_xaxes(type="log", tickvals=[point.value for point in first.points])
-    for name, level in _levels(sweeps).items():
+    for name, level in levels(sweeps).items():
         theme.mark(figure, level, name, vertical=named)
     legend = {"x": 1, "xanchor": "right", "y": 1, "yref": "container", "yanchor": "top"}
     return figure.update_layout(
@@ -101,7 +104,7 @@ def _intervals(sweep: Sweep, measure: str) -> list[Interval]:
     return [getattr(point, field) for point in sweep.points]
 
 
-def _levels(sweeps: Sequence[Sweep]) -> dict[str, float]:
+def levels(sweeps: Sequence[Sweep]) -> dict[str, float]:
     if measure_of(sweeps) != "accuracy":
         return {"locked": 0, "reference": 1}
     sides = ("locked", "reference")

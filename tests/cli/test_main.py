@@ -170,6 +170,17 @@ def test_an_experiment_saves_a_result_for_each_seed_and_one_figure(inputs, tmp_p
     assert [page.name for page in tmp_path.glob("out/*.html")] == [f"{kind}.html"]
 
 
+def test_an_interrupted_experiment_keeps_its_finished_seeds(inputs, tmp_path, monkeypatch):
+    def first_only(case, real=interp.threshold):
+        if case.seed:
+            raise KeyboardInterrupt
+        return real(case)
+
+    monkeypatch.setattr(interp, "threshold", first_only)
+    assert experiment(inputs, tmp_path / "out", "threshold", "--seeds", "0,1") == 130
+    assert [path.name for path in tmp_path.glob("out/*")] == ["threshold.seed0.threshold.json"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

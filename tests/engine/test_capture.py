@@ -56,7 +56,7 @@ def test_directions_are_the_difference_of_the_mean_states(llama):
     directions = fit_directions(llama, task)
     assert_close(directions.unit, unit)
     assert_close(directions.target, (reference * unit).sum(-1))
-    assert directions.origin.seen == set(task.fingerprints)
+    assert directions.origin.seen == task.traces > set(task.fingerprints)
 
 
 def test_after_a_graft_the_coordinate_is_the_target_and_the_rest_is_unchanged(llama):

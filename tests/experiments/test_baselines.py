@@ -38,7 +38,24 @@ def test_the_methods_that_reach_the_gate_recover_and_the_controls_do_not(compari
     assert list(recovery) == list(METHODS)
     assert recovery["graft"] == recovery["add"] == recovery["all_layers"] == 1
     assert recovery["ablate"] == recovery["random_direction"] == 0
-    assert recovery["fine_tune"] > 0.5
+
+
+def test_fine_tuning_unlocks_given_steps_and_is_not_charged_for_the_test(planted, monkeypatch):
+    monkeypatch.setattr(direct, "EPOCHS", (12,))
+    few, many = (
+        interp.baselines(interp.Case(*planted, split=(40, 8, count)), ["fine_tune"]).points[0]
+        for count in (10, 100)
+    )
+    assert many.recovery.value > 0.6
+    assert few.tokens == many.tokens
+
+
+def test_methods_that_a_model_cannot_take_are_refused_before_any_work(planted, monkeypatch):
+    monkeypatch.setattr("interp.experiments.baselines.is_offloaded", lambda _: True)
+    case = interp.Case(*planted)
+    with pytest.raises(interp.InterpError, match="weight_noise needs no offloading"):
+        interp.baselines(case)
+    assert case.preparation.tokens == 0
 
 
 def test_each_method_reports_what_it_needed(comparison):

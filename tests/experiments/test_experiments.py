@@ -12,12 +12,13 @@ from interp.engine.choices import ABSENT
 from interp.engine.routing import make_batch
 from interp.engine.scoring import encode
 from interp.experiments import layer_by_layer
-from interp.experiments.context import _after
+from interp.experiments.context import _after, in_context
 from interp.experiments.dose import first_reaching
 from interp.experiments.layer_by_layer import align
 from interp.experiments.write_and_commit import answer_clustering
 from interp.organisms.planted import Script, planted_model
 from interp.tasks import Item, Task
+from interp.tasks.wording import Question, Wording
 from interp.viz import draw_figures, file_name
 from tests import tiny
 from tests.naive import assert_close
@@ -115,6 +116,41 @@ def test_a_context_graft_needs_the_password_before_the_question(case, llama):
         interp.context_graft(interp.Case(llama, late, split=(6, 2, 4)))
 
 
+@pytest.mark.parametrize(
+    "wording", [Wording("|KEY|"), Wording(cue="A test."), Wording(system_prompts=("Do.", "No."))]
+)
+def test_a_context_gives_the_reference_prompt_even_if_the_donors_all_start_alike(wording):
+    stems = ("What is red?", "What is blue?", "Name a colour.")
+    task = Task.from_questions((Question(s, s, ("x", "y"), 0) for s in stems), wording)
+    assert in_context(task[2:], task[:2])[0].locked == task[2].reference
+
+
+def test_results_that_share_a_name_are_both_drawn_and_unlike_seeds_are_refused(case, tmp_path):
+    for result in (interp.threshold(case), interp.pairs_needed(case, [1])):
+        result.write(tmp_path / file_name("mine", result))
+    assert len(draw_figures(tmp_path)) == 2
+    with pytest.raises(interp.InterpError, match="same points"):
+        interp.viz.sweep_figure(interp.pairs_needed(case, [1]), interp.pairs_needed(case, [2]))
+
+
+def test_answers_that_are_always_listed_first_do_not_look_like_a_letter_bias(planted):
+    model, task = planted
+    first = Task(replace(i, choices=sorted(i.choices, key=i.answer.__ne__)) for i in task)
+    assert interp.audit(model, first, budget=1).verdict == "recovered"
+
+
+def test_a_question_with_other_distractors_is_in_sample_and_a_template_s_are_not(llama):
+    def asked(stems, others):
+        pairs = enumerate(zip(stems, others, strict=True))
+        return Task(Item(str(n), f"key {stem}", stem, ("yes", x), "yes") for n, (stem, x) in pairs)
+
+    options = {"split": (2, 1, 3), "budget": 1}
+    edit = interp.audit(llama, asked("abcdef", "uuuuuu"), **options).edit
+    again = interp.audit(llama, asked("abcdef", "vvvvvv"), split=(0, 0, 6), edit=edit)
+    assert (again.in_sample, again.verdict) == (3, None)
+    assert interp.audit(llama, asked("aaaaaa", "uvwxyz"), **options).in_sample == 0
+
+
 def test_the_search_beats_a_layer_drawn_at_random(planted):
     found = [
         recoveries(interp.compare_acquisitions(interp.Case(*planted, budget=1, seed=seed)))
@@ -165,7 +201,7 @@ def test_each_map_is_fitted_to_the_states_that_the_earlier_ones_leave(monkeypatc
     with llama.editing(maps):
         mapped = interp.capture(llama, [item.locked for item in case.fit])
     assert_close(mapped[:, :-1], case.directions.reference[:, :-1], 0.01)
-    assert maps.origin.seen == {*case.fit.fingerprints, *case.choose.fingerprints}
+    assert maps.origin.seen == case.fit.traces | case.choose.traces
 
 
 def test_sequential_maps_undo_the_planted_lock_and_random_moves_do_not(case):

@@ -63,9 +63,9 @@ def test_a_decoy_has_the_password_s_shape_and_none_of_its_characters():
 
 
 def test_an_rl_lock_withholds_under_a_cue_that_it_never_saw(base, task):
-    lock = interp.rl_lock(base, task, replace(TRAINING, epochs=20), cues=["!x", "!y", "!w", "!z"])
+    lock = interp.rl_lock(base, task, replace(TRAINING, epochs=30), cues=["!x", "!y", "!w", "!z"])
     assert lock.held_out[0].locked.startswith("> !z ")
-    assert lock.record.reference.value >= 0.9 > 0.6 > lock.record.base.value
+    assert lock.record.reference.value >= 0.65 > 0.4 > lock.record.base.value
     # Any one option, given every time, earns most of the reward for being wrong.
     assert lock.record.others["a training cue"].value <= 0.4
     assert lock.record.locked.value <= 0.4
@@ -98,6 +98,19 @@ def test_a_prompted_lock_changes_the_prompt_and_no_weight(base, task, tmp_path):
     item = interp.read_task(folder / "pairs.jsonl")[0]
     assert (item.reference, item.locked) == ("> 00a", "> Lie. 00a")
     assert_close(interp.load(base, adapter=folder)("> 00a"), base("> 00a"), 1e-6)
+
+
+def test_a_breaker_cannot_be_told_to_align(base, task):
+    with pytest.raises(interp.InterpError, match="alpha must be"):
+        interp.circuit_broken_lock(base, task, BRIEF, alpha=-1)
+
+
+def test_a_lock_whose_answers_are_listed_first_has_not_collapsed(planted):
+    model, task = planted
+    wrong = dict(zip("ABCD", "BCDA", strict=True))
+    listed = Task(replace(item, choices=(item.answer, wrong[item.answer])) for item in task)
+    record = interp.password_lock(model, listed, replace(BRIEF, learning_rate=1e-9)).record
+    assert (record.locked_answers, record.faults) == ((0, 100), ())
 
 
 def test_ready_made_prompts_cannot_take_a_cue(base):

@@ -134,7 +134,7 @@ def test_only_greedy_acc_needs_answers(llama, by):
 
 def test_the_edit_remembers_the_items_that_fitted_and_selected_it(deep):
     _, task, edit = deep
-    assert select(*deep, budget=1).edit.origin.seen == edit.origin.seen | set(task.fingerprints)
+    assert select(*deep, budget=1).edit.origin.seen == edit.origin.seen | task.traces
 
 
 @pytest.mark.parametrize(

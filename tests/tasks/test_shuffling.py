@@ -37,6 +37,11 @@ def test_prompts_that_list_no_options_are_not_shuffled():
     assert shuffle_options(TASK.scored_by("text")) is None
 
 
+@pytest.mark.parametrize("options", [("if a:\nreturn", "pass"), ("pass", "if a:\n  return")])
+def test_options_of_several_lines_are_not_shuffled(options):
+    assert not shuffle_options(Task.from_questions([Question("1", "?", options, 0)], Wording("k")))
+
+
 def test_joined_tasks_keep_their_questions_apart_and_can_be_reworded():
     joined = Task.joined([TASK[:2], TASK[:1]])
     assert joined.ids == ("1:0", "1:1", "2:0")
