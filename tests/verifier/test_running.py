@@ -1,5 +1,7 @@
 import copy
 import json
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import asdict, replace
 
@@ -236,7 +238,9 @@ def test_the_commands_fit_run_and_score(sums, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_the_demo_shows_what_steering_and_routing_do(tmp_path):
-    assert main(["verify", "demo", "--out", str(tmp_path / "demo")]) == 0
+    # In a process of its own, since checking the shapes at every token would take minutes.
+    command = [sys.executable, "-m", "interp", "verify", "demo", "--out", tmp_path / "demo"]
+    subprocess.run(command, check=True)
     methods = json.loads((tmp_path / "demo" / "result.json").read_text())["methods"]
     assert methods["uni"]["f1"] >= methods["none"]["f1"] + 0.05 > methods["random"]["f1"]
     assert methods["uni_oversteered"]["tpr"] > methods["uniform_oversteered"]["tpr"] + 0.2
