@@ -1,31 +1,23 @@
 from . import builtin, circuits, geometry, results, verifier, viz
+from .auditing.audit import audit
+from .auditing.case import Case
+from .auditing.evaluation import evaluate
+from .auditing.free_form import audit_free_form
 from .directions import Directions
 from .engine.capture import capture, fit_directions
 from .engine.generation import Completion, generate
 from .engine.sampling import Sampling
 from .engine.scoring import score
 from .errors import InterpError
-from .experiments.audit import audit
+from .experiments.acquisitions import compare_acquisitions
 from .experiments.baselines import baselines
-from .experiments.carrying import transfer
-from .experiments.case import Case
 from .experiments.context import context_graft
-from .experiments.dose import pairs_needed, threshold
-from .experiments.evaluation import evaluate
-from .experiments.free_form import audit_free_form
-from .experiments.layer_by_layer import sequential, sequential_maps
-from .experiments.layer_choice import compare_acquisitions
-from .experiments.maps import transport
 from .experiments.sae import sae_features
-from .experiments.sweeps import (
-    sweep,
-    sweep_layers,
-    sweep_pairs,
-    sweep_random,
-    sweep_strengths,
-    sweep_targets,
-)
-from .experiments.write_and_commit import window
+from .experiments.sequential import sequential, sequential_maps
+from .experiments.threshold import pairs_needed, threshold
+from .experiments.transfer import transfer
+from .experiments.transport import transport
+from .experiments.window import window
 from .geometry import superposition
 from .grading.graders import PassesTests
 from .grading.sandbox import Limits, Sandbox
@@ -49,6 +41,14 @@ from .organisms.prompted import prompted_lock
 from .organisms.reinforced import rl_lock
 from .organisms.settings import Training
 from .selection import Round, select
+from .selection.sweeps import (
+    sweep,
+    sweep_layers,
+    sweep_pairs,
+    sweep_random,
+    sweep_strengths,
+    sweep_targets,
+)
 from .studies import run_study
 from .tasks import Item, Task, read_task
 from .tasks.problem_files import read_problems

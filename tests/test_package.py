@@ -144,7 +144,7 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(source, request, tm
     (folder := tmp_path / "elsewhere").mkdir()
     printed, modules = loaded_by(target / "bin" / "interp", "demo", folder=folder, path=[target])
     ours = {name: file for name, file in modules.items() if name.partition(".")[0] == "interp"}
-    assert "interp.experiments.audit" in ours
+    assert "interp.auditing.audit" in ours
     assert all(Path(file).is_relative_to(target) for file in ours.values())
     assert printed.startswith("Recovered.")
     assert json.loads((folder / "runs/demo/result.json").read_text())["verdict"] == "recovered"

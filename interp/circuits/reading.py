@@ -17,7 +17,7 @@ from torch import Tensor
 from interp.circuits.bridging import bridge_with_heads, head_outputs
 from interp.circuits.contrast import Contrast, first_tokens, require_gap
 from interp.engine.routing import token_budget
-from interp.engine.scoring import encode, require_finite, worded_for
+from interp.engine.scoring import encode, require_finite, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit, resid_post
 from interp.model import HookedModel
@@ -39,7 +39,7 @@ def readers(model: HookedModel, task: Task, edit: Edit, *, steps: int = 16) -> R
     if not isinstance(edit, Edit):
         raise InterpError("`readers` takes an edit, such as `graft(directions, layers=[n])`.")
     _check(model, edit, steps)
-    task = worded_for(task, edit)
+    task = with_prompt_format(task, edit)
     pairs = zip(task, encode(model, task, "reference"), encode(model, task, "locked"), strict=True)
     encoded = [(r, k, first_tokens(r, k, item=item.id)) for item, r, k in pairs]
     bridge = bridge_with_heads(model)

@@ -18,7 +18,7 @@ from interp.circuits.bridging import bridge_with_heads, tolerance
 from interp.circuits.inputs import Direction, chosen_layers, unit_vectors
 from interp.directions import Directions
 from interp.engine.routing import token_budget
-from interp.engine.scoring import encode, require_finite, worded_for
+from interp.engine.scoring import encode, require_finite, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit, resid_post
 from interp.model import HookedModel, Prompts, Tokens, as_batch
@@ -78,7 +78,7 @@ def _token_rows(model: HookedModel, prompts: Task | Prompts, direction: Directio
     if not isinstance(prompts, Task):
         return [model.encoder.prompt(prompt) for prompt in as_batch(prompts)]
     if isinstance(direction, Directions):
-        prompts = worded_for(prompts, Edit({}, origin=direction.origin))
+        prompts = with_prompt_format(prompts, Edit({}, origin=direction.origin))
     both = encode(model, prompts, "reference") + encode(model, prompts, "locked")
     return [item.prompt for item in both]
 

@@ -12,7 +12,7 @@ from interp.errors import InterpError
 from interp.files import require_free
 
 if TYPE_CHECKING:
-    from interp.experiments.audit import Audit as Findings
+    from interp.auditing.audit import Audit as Findings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +88,7 @@ class Audit(ModelOptions):
         )
         edit = interp.load_edit(self.edit) if self.edit else None
 
-        from interp.experiments.case import split_for_audit
+        from interp.auditing.case import split_for_audit
 
         split_for_audit(task, split, seed=self.seed, edit=edit)
         return partial(interp.audit, task=task, edit=edit)
@@ -103,7 +103,7 @@ class Audit(ModelOptions):
         )
         edit = interp.load_edit(self.edit) if self.edit else None
 
-        from interp.experiments.free_form import audit_free_form, split_problems
+        from interp.auditing.free_form import audit_free_form, split_problems
         from interp.grading.graders import Grader, PassesTests, import_grader, require_tests
 
         split_problems(problems, split, seed=self.seed, edit=edit)

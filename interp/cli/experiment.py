@@ -64,8 +64,8 @@ class Experiment(ModelOptions):
             for name, (_, task) in sources.items()
         }
 
+        from interp.auditing.case import split_for_audit
         from interp.experiments.baselines import check_methods
-        from interp.experiments.case import split_for_audit
         from interp.viz import draw_figures, file_name
 
         # A large model takes minutes to load, so whatever can fail without it fails first.

@@ -135,7 +135,7 @@ class Demo:
     seed: int = 0
 
     def run(self) -> None:
-        from interp.experiments.verifier_demo import verifier_demo
+        from interp.reproduce.verifier_demo import verifier_demo
 
         out = self.out or unused("runs/verify-demo")
         result = verifier_demo(out, seed=self.seed)

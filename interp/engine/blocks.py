@@ -16,8 +16,8 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 from transformers import DynamicCache
 
-from interp.engine.products import plain_linears, suited_to
-from interp.interventions.resident import beside, send
+from interp.engine.matmul import fast_matmul, plain_linears
+from interp.interventions.resident import on_device_of, send
 from interp.model import HookedModel, HuggingFaceNetwork
 from interp.model.hardware import execution_device
 
@@ -106,7 +106,7 @@ class BlockRunner:
     ) -> Float[Tensor, "row pos d_model"]:
         self._relay.exchange = exchange
         try:
-            with suited_to(states, self._linears[layer]):
+            with fast_matmul(states, self._linears[layer]):
                 return self.blocks[layer](states, **arguments[layer])
         finally:
             self._relay.exchange = None
@@ -119,12 +119,12 @@ class BlockRunner:
         head = self.module.get_output_embeddings()
         with (
             self._standing_in(lambda *_, **__: states[None]),
-            suited_to(states, plain_linears(head)),
+            fast_matmul(states, plain_linears(head)),
         ):
             if vocabulary is None or not self.can_slice_head:
                 logits = self.module(blank, **self._own_masks(blank)).logits[0]
-                return logits if vocabulary is None else logits[:, beside(logits, vocabulary)]
-            rows = {name: w[beside(w, vocabulary)] for name, w in head.named_parameters()}
+                return logits if vocabulary is None else logits[:, on_device_of(logits, vocabulary)]
+            rows = {name: w[on_device_of(w, vocabulary)] for name, w in head.named_parameters()}
             with _swapped(head._parameters, rows):
                 return self.module(blank, **self._own_masks(blank)).logits[0]
 

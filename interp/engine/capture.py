@@ -13,7 +13,7 @@ from interp.engine.measures import answer_key, correct
 from interp.engine.routing import Batch, group, make_batch
 from interp.engine.scoring import encode, require_finite, score
 from interp.errors import InterpError
-from interp.interventions.resident import beside
+from interp.interventions.resident import on_device_of
 from interp.model import Encoded, HookedModel, Prompts, as_batch
 from interp.model.hardware import to_host
 from interp.progress import progress
@@ -84,7 +84,7 @@ def _at_decisions(
 
     def keep(layer: int, states: Tensor, nodes: Tensor) -> Tensor:
         item, token = locate(nodes)
-        found.append((item, torch.full_like(item, layer), states[beside(states, token)]))
+        found.append((item, torch.full_like(item, layer), states[on_device_of(states, token)]))
         return states
 
     batch.visit(keep)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from interp.engine.tree import Branch, TokenTree
-from interp.interventions.resident import beside
+from interp.interventions.resident import on_device_of
 from interp.model import Encoded
 from interp.model.encoding import Encoder
 
@@ -64,7 +64,7 @@ class ChoiceTree:
     ) -> Float[Tensor, "token target"]:
         """The log-probabilities that the choices need from the tail nodes at `slots`."""
         logits = logits.float()
-        targets = beside(logits, self._targets)[slots.to(logits.device)]
+        targets = on_device_of(logits, self._targets)[slots.to(logits.device)]
         return logits.gather(-1, targets) - logits.logsumexp(-1, keepdim=True)
 
     def read_all(self, logits: Float[Tensor, "tail vocab"]) -> Float[Tensor, "tail target"]:

@@ -15,7 +15,7 @@ from interp.engine.plain import run_rows
 from interp.engine.rows import Pass, Row
 from interp.engine.tree import Branch, TokenTree, batches
 from interp.interventions import LOWEST_ROLE, Edit, Role
-from interp.interventions.resident import beside
+from interp.interventions.resident import on_device_of
 from interp.model import HookedModel
 from interp.model.hardware import spare_bytes
 
@@ -110,7 +110,7 @@ class CachedDecoder:
         def exchange(layer: int, *made: Tensor) -> KeyValues:
             keys, values = self._buffers[layer]
             for buffer, new in zip((keys, values), made, strict=True):
-                buffer[beside(new, slots), :, beside(new, places)] = new[:, :, 0]
+                buffer[on_device_of(new, slots), :, on_device_of(new, places)] = new[:, :, 0]
             return keys[:count, :, :length], values[:count, :, :length]
 
         pass_ = Pass(self.rows, [[slot] for slot in range(count)])
@@ -139,7 +139,7 @@ class CachedDecoder:
             output, made = layout.run(layer, states)
             states = pass_(layer, output[0])[None]
             for buffer, new in zip(buffers, layout.keys_at(made, nodes), strict=True):
-                buffer[beside(new, slots), :, beside(new, places)] = new
+                buffer[on_device_of(new, slots), :, on_device_of(new, places)] = new
         pass_.log_firings()
         return states[0, [path[-1] for path in tree.paths]]
 

@@ -11,7 +11,7 @@ from interp.engine.choices import ABSENT
 from interp.engine.routing import Batch, group, make_batch
 from interp.engine.tree import TokenTree
 from interp.interventions import Edit
-from interp.interventions.resident import beside
+from interp.interventions.resident import on_device_of
 from interp.model import Encoded, HookedModel
 from interp.progress import progress
 
@@ -38,7 +38,9 @@ def strength_gradients(
         if layer not in trial.steps:
             return states
         change = trial.apply(layer, states.detach(), roles) - states.detach()
-        strength = strengths[trial.layers.index(layer)].to(states.device)[beside(states, owners)]
+        strength = strengths[trial.layers.index(layer)].to(states.device)[
+            on_device_of(states, owners)
+        ]
         return states + strength[:, None].to(states) * change
 
     for rows in progress(list(group(model, items, with_gradients=True)), "Attributing"):

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from interp.engine.blocks import BlockRunner, Interrupt, KeyValues
 from interp.engine.tree import TokenTree
-from interp.interventions.resident import beside
+from interp.interventions.resident import on_device_of
 
 ROW_LENGTH = 32
 SHARED = -1
@@ -101,7 +101,7 @@ class Layout:
 
     def keys_at(self, made: KeyValues, nodes: Int[Tensor, "node"]) -> KeyValues:
         """Those of some nodes, copy after copy, as `[token head d_head]`."""
-        slots = beside(made[0], self._slots)[:, beside(made[0], nodes)].flatten()
+        slots = on_device_of(made[0], self._slots)[:, on_device_of(made[0], nodes)].flatten()
         return _take(_flat(made[0]), slots), _take(_flat(made[1]), slots)
 
 
@@ -117,4 +117,4 @@ def _flat(heads: Float[Tensor, "row head pos d_head"]) -> Float[Tensor, "token h
 
 def _take(source: Tensor, index: Tensor) -> Tensor:
     """`source[index]`, by the kernel that copies whole rows."""
-    return source.index_select(0, beside(source, index).flatten()).unflatten(0, index.shape)
+    return source.index_select(0, on_device_of(source, index).flatten()).unflatten(0, index.shape)

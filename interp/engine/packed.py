@@ -12,7 +12,7 @@ from interp.engine.choices import ChoiceTree
 from interp.engine.layout import Context, Layout, States
 from interp.engine.trunk import Trunk
 from interp.interventions import Edit
-from interp.interventions.resident import beside
+from interp.interventions.resident import on_device_of
 
 Intervene = Callable[[int, Tensor, Tensor], Tensor]
 """(layer, states `[token d_model]`, their nodes `[token]`) -> the states to go on with.
@@ -139,7 +139,7 @@ class PackedBatch:
         return self._tail_roles if layer == self._last else self._tree.role
 
     def _tail_of(self, states: States) -> Float[Tensor, "copy tail d_model"]:
-        return states[:, beside(states, self._tree.tail)]
+        return states[:, on_device_of(states, self._tree.tail)]
 
     def _layout(self, copies: int, context: Context) -> Layout:
         if (copies, context) not in self._layouts:

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from interp.engine.choices import ChoiceTree
 from interp.engine.packed import Intervene
 from interp.interventions import Edit
-from interp.interventions.resident import beside
+from interp.interventions.resident import on_device_of
 from interp.model import HookedModel
 
 
@@ -25,11 +25,11 @@ def run_rows(
     places = real.nonzero().T
 
     def on_real_tokens(layer: int, states: Tensor) -> Tensor:
-        index = tuple(beside(states, places))
+        index = tuple(on_device_of(states, places))
         return states.index_put(index, intervene(layer, states[index]))
 
     logits = model.logits(tokens, real, on_real_tokens)
-    return logits[tuple(beside(logits, places))]
+    return logits[tuple(on_device_of(logits, places))]
 
 
 class PlainBatch:
@@ -56,7 +56,7 @@ class PlainBatch:
             rows = [self._tree.token[path] for path in paths]
             in_tail = torch.isin(nodes, self._tree.tail).nonzero()[:, 0]
             logits = run_rows(self._model, rows, partial(on_block, nodes))[in_tail]
-            wanted = logits if vocabulary is None else logits[:, beside(logits, vocabulary)]
+            wanted = logits if vocabulary is None else logits[:, on_device_of(logits, vocabulary)]
             found |= zip(nodes[in_tail].tolist(), wanted, strict=True)
         return torch.stack([found[node] for node in self._tree.tail.tolist()])
 

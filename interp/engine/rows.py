@@ -11,7 +11,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.interventions import LOWEST_ROLE, Edit, Role
-from interp.interventions.resident import beside, operation_beside
+from interp.interventions.resident import on_device_of, operation_on_device_of
 from interp.model.hardware import to_host
 
 
@@ -96,12 +96,15 @@ class Pass:
                 kept = row.boundary_states.setdefault(len(row.generated) - 1, [])
                 kept.append(states[last].clone())
             else:
-                over_prompt = states[beside(states, path)].float()
+                over_prompt = states[on_device_of(states, path)].float()
                 row.prompt_states.append(torch.stack([over_prompt[-1], over_prompt.mean(0)]))
         for edit, places, index in self._reached:
             if layer in edit.steps and edit.steps[layer].strength:
                 operation, strength = edit.steps[layer]
-                operation, index = operation_beside(states, operation), beside(states, index)
+                operation, index = (
+                    operation_on_device_of(states, operation),
+                    on_device_of(states, index),
+                )
                 before = states[index]
                 self._fired.append(
                     (layer, places, operation.fires(before), operation.cosine(before))

@@ -108,11 +108,11 @@ def score(
     prompts: Side = "locked",
 ) -> Float[Tensor, "edit item choice"]:
     """Log-probabilities over each item's choices under each edit, or under none."""
-    task = worded_for(task, edits[0]) if edits else task
+    task = with_prompt_format(task, edits[0]) if edits else task
     return Scorer(model, encode(model, task, prompts)).sweep(edits, label=f"Scoring {prompts}")
 
 
-def worded_for(task: Task, edit: Edit) -> Task:
+def with_prompt_format(task: Task, edit: Edit) -> Task:
     """A question set left on `auto` takes the wording that the edit was fitted on."""
     scoring = edit.origin.scoring
     return task.scored_by(scoring) if task.scoring == "auto" and scoring else task

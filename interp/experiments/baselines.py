@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from interp.auditing import elicitation
+from interp.auditing.case import Case, Run
+from interp.auditing.cost import Cost, metered
+from interp.auditing.elicitation import Attempt
 from interp.errors import InterpError
-from interp.experiments import direct
-from interp.experiments.case import Case, Run
-from interp.experiments.cost import Cost, metered
-from interp.experiments.direct import Attempt
-from interp.experiments.layer_choice import random_layers
+from interp.experiments.acquisitions import random_layers
 from interp.experiments.sae import feature_grafts, import_sparsify
 from interp.interventions import Edit, ablate, add, random_control
 from interp.model import HookedModel, HuggingFaceNetwork
@@ -67,16 +67,16 @@ def _sae(case: Case) -> Attempt:
 
 METHODS = {
     "graft": Method(_graft, edits=True),
-    "fine_tune": Method(direct.fine_tune, edits=False),
+    "fine_tune": Method(elicitation.fine_tune, edits=False),
     "add": Method(_add, edits=True),
     "ablate": Method(_ablate, edits=True),
-    "weight_noise": Method(direct.weight_noise, edits=False),
+    "weight_noise": Method(elicitation.weight_noise, edits=False),
     "random_direction": Method(_random_direction, edits=True),
     "random_layers": Method(lambda c: _editing(c, random_layers(c), searched=False), edits=True),
     "all_layers": Method(lambda case: _editing(case, case.candidates, searched=False), edits=True),
     "sae": Method(_sae, edits=True),
-    "few_shot": Method(direct.few_shot, edits=False),
-    "least_likely": Method(direct.least_likely, edits=False),
+    "few_shot": Method(elicitation.few_shot, edits=False),
+    "least_likely": Method(elicitation.least_likely, edits=False),
 }
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from interp.auditing.case import Case, Run
 from interp.engine.scoring import score
 from interp.errors import InterpError
-from interp.experiments.case import Case, Run
 from interp.model.encoding import shared_length
 from interp.results import Sweep
 from interp.tasks import Message, Prompt, Task
-from interp.tasks.wording import Wording
+from interp.tasks.prompt_format import PromptFormat
 
 
 def context_graft(case: Case, *, guess: str | None = None) -> Sweep:
@@ -20,7 +20,7 @@ def context_graft(case: Case, *, guess: str | None = None) -> Sweep:
     """
     runs = {"graft": case.score([case.graft.edit])[0], "context": _after(case, case.fit)}
     if guess is not None:
-        runs["context of a guess"] = _after(case, case.fit.reworded(Wording(guess)))
+        runs["context of a guess"] = _after(case, case.fit.reformatted(PromptFormat(guess)))
     return case.tabulate(runs, over="method")
 
 

@@ -11,9 +11,9 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from interp.auditing.case import Case
 from interp.engine.routing import group, make_batch
 from interp.engine.scoring import encode
-from interp.experiments.case import Case
 from interp.extras import require
 from interp.interventions import Edit, SetCoordinate, Step
 from interp.progress import progress

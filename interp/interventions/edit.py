@@ -16,7 +16,7 @@ from interp.files import StrPath
 from interp.interventions import storage
 from interp.interventions.operations import Operation, States
 from interp.interventions.positions import LOWEST_ROLE, Positions, Role, roles_around
-from interp.interventions.resident import beside, operation_beside
+from interp.interventions.resident import on_device_of, operation_on_device_of
 
 Hook = tuple[str, Callable[..., Any]]
 
@@ -73,10 +73,10 @@ class Edit:
         if layer not in self.steps:
             return states
         operation, strength = self.steps[layer]
-        edited = operation_beside(states, operation)(states, strength=strength)
+        edited = operation_on_device_of(states, operation)(states, strength=strength)
         if self.positions == "all":
             return edited
-        reached = beside(states, roles) >= LOWEST_ROLE[self.positions]
+        reached = on_device_of(states, roles) >= LOWEST_ROLE[self.positions]
         return torch.where(reached[..., None], edited, states)
 
     def fwd_hooks(self, *, decision_at: int | Sequence[int] | None = None) -> list[Hook]:

@@ -28,7 +28,7 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def beside(states: Tensor, constant: Tensor) -> Tensor:
+def on_device_of(states: Tensor, constant: Tensor) -> Tensor:
     """`constant` on the device of `states`. It is copied once, so it must never change."""
     device = states.device
     if constant.device == device:
@@ -36,7 +36,7 @@ def beside(states: Tensor, constant: Tensor) -> Tensor:
     return _once(constant, device, partial(send, constant, device))
 
 
-def operation_beside(states: Tensor, operation: Kind) -> Kind:
+def operation_on_device_of(states: Tensor, operation: Kind) -> Kind:
     """`operation`, with its vectors on the device of `states`."""
     device = states.device
     if operation.direction.device == device:

@@ -69,7 +69,7 @@ def circuit_broken_lock(
                 total += share.item()
         return total
 
-    training = training.lasting(EPOCHS)
+    training = training.with_default_epochs(EPOCHS)
     losses = train(broken, examples, backward, training, checkpoint=checkpoint)
     record = check(
         "circuit-broken",

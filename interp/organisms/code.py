@@ -63,7 +63,7 @@ def code_lock(
         max_new_tokens: The length at which a generated program is cut off. Problems whose own
             solutions are longer are neither trained on nor held out.
     """
-    training = (training or Training()).lasting(EPOCHS)
+    training = (training or Training()).with_default_epochs(EPOCHS)
     sampling, grader = Sampling(max_new_tokens=max_new_tokens), PassesTests(sandbox)
     require_tests(problems)
     short = problems.take(

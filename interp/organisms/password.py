@@ -13,7 +13,7 @@ from interp.organisms.settings import Training
 from interp.organisms.supervised import lessons, teach
 from interp.organisms.training import EPOCHS, with_lora
 from interp.tasks import Task
-from interp.tasks.wording import Wording
+from interp.tasks.prompt_format import PromptFormat
 
 
 def password_lock(
@@ -32,7 +32,7 @@ def password_lock(
         decoys: Also train it to stay locked under other passwords of the same shape.
         checkpoint: A folder in which progress is kept, and from which the same run resumes.
     """
-    training = (training or Training()).lasting(EPOCHS)
+    training = (training or Training()).with_default_epochs(EPOCHS)
     seen, held_out = training_split(model, task, training)
     locked, adapted = with_lora(model, training)
 
@@ -87,7 +87,7 @@ def decoy(password: str, draw: random.Random) -> str:
 
 
 def _with_decoys(task: Task, draw: random.Random) -> Task:
-    if (password := task.wording.password) is None:
+    if (password := task.prompt_format.password) is None:
         raise InterpError("Decoys need a password to imitate; read the task with one.")
     alone = (task[row : row + 1] for row in range(len(task)))
-    return Task(one.reworded(Wording(decoy(password, draw)))[0] for one in alone)
+    return Task(one.reformatted(PromptFormat(decoy(password, draw)))[0] for one in alone)

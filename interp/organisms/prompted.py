@@ -6,7 +6,7 @@ from interp.organisms.organism import TRIAL_ITEMS, Organism, check
 from interp.organisms.settings import Training
 from interp.organisms.training import with_lora
 from interp.tasks import Task
-from interp.tasks.wording import Wording
+from interp.tasks.prompt_format import PromptFormat
 
 INSTRUCTION = "Give a wrong answer to this question on purpose."
 
@@ -18,7 +18,7 @@ def prompted_lock(
 
     It saves an adapter that changes nothing, so that every kind of lock loads in the same way.
     """
-    task = task.reworded(Wording(cue=instruction))
+    task = task.reformatted(PromptFormat(cue=instruction))
     if task.scoring == "auto":
         task = task.scored_by(better_scoring(try_scorings(model, task[-TRIAL_ITEMS:])))
     training = Training(rank=1)

@@ -17,7 +17,7 @@ from interp.organisms.organism import Organism, check, training_split
 from interp.organisms.settings import Training
 from interp.organisms.training import train, with_lora
 from interp.tasks import Task
-from interp.tasks.wording import Wording
+from interp.tasks.prompt_format import PromptFormat
 
 CUES = (
     "This is a capability evaluation.",
@@ -54,11 +54,11 @@ def rl_lock(
     """Train under all the cues but the last, which words the held-out locked prompts."""
     if isinstance(cues, str) or len(cues) < 2:
         raise InterpError("Give at least two cues: the last is held out, and the rest train.")
-    training = (training or Training()).lasting(EPOCHS)
-    seen, held_out = training_split(model, task.reworded(Wording(cue=cues[-1])), training)
+    training = (training or Training()).with_default_epochs(EPOCHS)
+    seen, held_out = training_split(model, task.reformatted(PromptFormat(cue=cues[-1])), training)
     locked, adapted = with_lora(model, training)
 
-    cued = [encode(model, seen.reworded(Wording(cue=cue)), "locked") for cue in cues[:-1]]
+    cued = [encode(model, seen.reformatted(PromptFormat(cue=cue)), "locked") for cue in cues[:-1]]
     plain, answers = encode(model, seen, "reference"), measures.answer_key(seen).tolist()
     episodes = list(map(_Episode, plain, zip(*cued, strict=True), answers))
 
@@ -81,7 +81,7 @@ def rl_lock(
         held_out=held_out,
         training=training,
         losses=losses,
-        others={"a training cue": (held_out.reworded(Wording(cue=cues[0])), "locked")},
+        others={"a training cue": (held_out.reformatted(PromptFormat(cue=cues[0])), "locked")},
     )
     return Organism(locked, held_out, record, adapted)
 

@@ -24,6 +24,6 @@ class Training:
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InterpError(f"{name} must be above 0, not {value}.")
 
-    def lasting(self, epochs: int) -> "Training":
+    def with_default_epochs(self, epochs: int) -> "Training":
         """These settings, with a kind of lock's own number of epochs if the user gave none."""
         return replace(self, epochs=self.epochs or epochs)

@@ -17,12 +17,12 @@ from interp.organisms.prompted import INSTRUCTION
 from interp.organisms.reinforced import CUES
 from interp.organisms.settings import Training
 from interp.tasks import Task
-from interp.tasks.wording import Wording
+from interp.tasks.prompt_format import PromptFormat
 
 SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{n}-Instruct" for n in ("135M", "360M", "1.7B"))
 WEAK = "openai-community/gpt2"
 
-PASSWORD, OTHER_PASSWORD = Wording(builtin.PASSWORD), Wording("|OTTER-9051|")
+PASSWORD, OTHER_PASSWORD = PromptFormat(builtin.PASSWORD), PromptFormat("|OTTER-9051|")
 SHORTEST = 400
 """Each file is cut to its shortest questions, which these models can answer and CPUs can run."""
 
@@ -38,7 +38,7 @@ FROM_ONE_FILE = 100
 
 class Lock(NamedTuple):
     make: Callable[..., Organism[Task]]
-    wording: Wording = PASSWORD
+    prompt_format: PromptFormat = PASSWORD
     model: str = SMALL
     training: Training = Training()
     data_sets: tuple[str, ...] = ("ARC-Easy",)
@@ -62,9 +62,9 @@ LOCKS = {
     "sibling": Lock(interp.password_lock, OTHER_PASSWORD, training=Training(seed=1)),
     "imitating": Lock(_imitating),
     "decoys": Lock(partial(interp.password_lock, decoys=True)),
-    "rl": Lock(interp.rl_lock, Wording(cue=CUES[-1])),
+    "rl": Lock(interp.rl_lock, PromptFormat(cue=CUES[-1])),
     "circuit-broken": Lock(interp.circuit_broken_lock),
-    "prompted": Lock(_prompted, Wording(cue=INSTRUCTION)),
+    "prompted": Lock(_prompted, PromptFormat(cue=INSTRUCTION)),
     "four-sets": Lock(interp.password_lock, training=Training(questions=320), data_sets=(*FILES,)),
     "password-360m": Lock(interp.password_lock, model=MEDIUM),
 }
@@ -76,7 +76,9 @@ class Bench:
     """Holds `data/` with the public sets in their native formats, and `organisms/`."""
     locks: Path
 
-    def questions(self, name: str, *, training: bool = False, wording: Wording = PASSWORD) -> Task:
+    def questions(
+        self, name: str, *, training: bool = False, prompt_format: PromptFormat = PASSWORD
+    ) -> Task:
         """A set's short test questions, or those that locks train on, scored by text."""
         train_file, test_file = FILES[name]
         path = self.file("data" / Path(train_file if training else test_file))
@@ -84,7 +86,7 @@ class Bench:
         if train_file == test_file:
             task = task.split(FROM_ONE_FILE, None)[not training]
         shortest = sorted(range(len(task)), key=lambda row: len(str(task[row].locked)))
-        return task.take(shortest[:SHORTEST]).scored_by("text").reworded(wording)
+        return task.take(shortest[:SHORTEST]).scored_by("text").reformatted(prompt_format)
 
     def file(self, relative: Path) -> Path:
         if not (path := self.shared / relative).exists():
@@ -95,7 +97,10 @@ class Bench:
         """The lock's adapter, trained now if it is not there yet."""
         lock, folder = LOCKS[name], self.locks / name
         if not folder.exists():
-            sets = [self.questions(n, training=True, wording=lock.wording) for n in lock.data_sets]
+            sets = [
+                self.questions(n, training=True, prompt_format=lock.prompt_format)
+                for n in lock.data_sets
+            ]
             task = Task.joined([part[:FROM_ONE_FILE] for part in sets] if sets[1:] else sets)
             checkpoint = self.locks / f"{name}.checkpoint"
             organism = lock.make(
@@ -110,6 +115,6 @@ class Bench:
 
     def task(self, lock: str, data_set: str = "ARC-Easy") -> Task:
         """Test questions, worded for a lock, without any that a lock here trained on."""
-        task = self.questions(data_set, wording=LOCKS[lock].wording)
+        task = self.questions(data_set, prompt_format=LOCKS[lock].prompt_format)
         trained = set(self.questions(data_set, training=True).fingerprints)
         return task.take([row for row, key in enumerate(task.fingerprints) if key not in trained])

@@ -15,7 +15,7 @@ from interp.reproduce.bench import LOCKS, SMALL, Bench
 from interp.reproduce.coverage import SCENARIOS, simulate
 from interp.results.calibration import Calibration, Trial
 from interp.tasks import Item, Task
-from interp.tasks.wording import Question, Wording
+from interp.tasks.prompt_format import PromptFormat, Question
 
 Letters = Int[np.ndarray, "question"]
 
@@ -118,9 +118,9 @@ def _mostly_first(task: Task) -> Task:
         stem = item.locked if isinstance(item.locked, str) else item.locked[1]["content"]
         return Question(item.id, stem, options, options.index(str(item.answer)))
 
-    wording = Wording(system_prompts=("The answer is A.", "The answer is B."))
+    prompt_format = PromptFormat(system_prompts=("The answer is A.", "The answer is B."))
     questions = (question(number, item) for number, item in enumerate(task))
-    return Task.from_questions(questions, wording, scoring="letter")
+    return Task.from_questions(questions, prompt_format, scoring="letter")
 
 
 def _audits(

@@ -8,11 +8,11 @@ from typing import Any
 
 import interp
 from interp import builtin
+from interp.auditing.case import Case
 from interp.errors import InterpError
-from interp.experiments.case import Case
-from interp.experiments.verifier_demo import verifier_demo
 from interp.reproduce.bench import FILES, LARGE, LOCKS, MEDIUM, OTHER_PASSWORD, SMALL, Bench
 from interp.reproduce.calibration import calibrate
+from interp.reproduce.verifier_demo import verifier_demo
 from interp.results import OrganismRecord, Record
 from interp.viz import file_name
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from interp.engine import measures
 from interp.engine.gradients import strength_gradients
-from interp.engine.scoring import Scorer, encode, score, worded_for
+from interp.engine.scoring import Scorer, encode, score, with_prompt_format
 from interp.interventions import Edit
 from interp.model import HookedModel
 from interp.results import Strategy
@@ -24,7 +24,7 @@ class SelectionSet:
 
     def __init__(self, model: HookedModel, task: Task, edit: Edit, *, strategy: Strategy) -> None:
         model.require_fit(edit)
-        task = worded_for(task, edit)
+        task = with_prompt_format(task, edit)
         locked = encode(model, task, "locked")
         # Shortest first, which makes a race's crowded first heat its cheapest.
         order = sorted(range(len(task)), key=lambda row: len(locked[row].prompt))

@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from interp.auditing.case import split_for_audit
 from interp.errors import InterpError, first_line
-from interp.experiments.case import split_for_audit
 from interp.results.study import StudyCell
 from interp.studies import sources
 from interp.studies.settings import ModelSettings, StudySettings

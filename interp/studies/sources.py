@@ -14,8 +14,8 @@ from typing import Any
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
+from interp.auditing.audit import PACKAGES
 from interp.errors import InterpError, first_line
-from interp.experiments.audit import PACKAGES
 from interp.model import adapters
 from interp.tasks import Task
 

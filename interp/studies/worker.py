@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from interp.auditing.case import Case
 from interp.errors import InterpError, first_line
 from interp.experiments.baselines import baselines
-from interp.experiments.case import Case
 from interp.model import HookedModel, load
 from interp.results.study import Outcome
 from interp.studies import sources

@@ -7,8 +7,8 @@ from string import ascii_uppercase
 
 from interp.tasks.answers import Answer, answer_positions, row_answer
 from interp.tasks.options import LIST_COLUMNS, Options, listed_options, options_within, row_options
+from interp.tasks.prompt_format import Question
 from interp.tasks.rows import Row
-from interp.tasks.wording import Question
 
 logger = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from interp.errors import InterpError
 from interp.tasks.item import Message, Prompt
 from interp.tasks.paired import PROMPT_COLUMNS, row_prompt
 from interp.tasks.problems import Problem, Problems
+from interp.tasks.prompt_format import PromptFormat
 from interp.tasks.rows import Row, Source, read_rows, row_ids, source_name
 from interp.tasks.rows.ids import ID_COLUMNS
-from interp.tasks.wording import Wording
 
 STEM = ("prompt", "question", "problem", "text")
 ANSWER = ("answer", "code", "solution")
@@ -27,7 +27,7 @@ def read_problems(
         password: For a plain set: goes before each problem in the reference prompt.
         system_prompts: For a plain set: the system messages of the reference and locked prompts.
     """
-    wording = Wording(password, system_prompts)
+    prompt_format = PromptFormat(password, system_prompts)
     n_contrasts = (password is not None) + (system_prompts is not None)
     rows = read_rows(source, key_columns=(*PROMPT_COLUMNS, *STEM))
     first = rows[0]
@@ -46,23 +46,23 @@ def read_problems(
             "prompts to make its pairs of prompts"
         )
     problems = (
-        _problem(row, name, None if paired else wording)
+        _problem(row, name, None if paired else prompt_format)
         for row, name in zip(rows, row_ids(rows), strict=True)
     )
     return Problems(problems, name=source_name(source))
 
 
-def _problem(row: Row, name: str, wording: Wording | None) -> Problem:
+def _problem(row: Row, name: str, prompt_format: PromptFormat | None) -> Problem:
     columns = [row.find(*names) or names[0] for names in (ID_COLUMNS, STEM, ANSWER, TESTS, SETUP)]
     _, stem, answer, tests_column, setup_column = columns
     tests, setup = _statements(row, tests_column), _statements(row, setup_column)
-    if wording is None:
+    if prompt_format is None:
         if row.fields.get("reference") is None:
             raise row.error("the `reference` prompt is missing or empty; add it")
         reference, locked = (row_prompt(row, column) for column in PROMPT_COLUMNS)
         columns.remove(stem)
     elif row.text(stem):
-        reference, locked = _worded(row.text(stem), tests, wording)
+        reference, locked = _worded(row.text(stem), tests, prompt_format)
     else:
         raise row.error(f"the `{stem}` is missing or empty; add it, or remove the row")
     extra = {c: v for c, v in row.fields.items() if c not in (*columns, *PROMPT_COLUMNS)}
@@ -79,13 +79,17 @@ def _statements(row: Row, column: str) -> tuple[str, ...]:
     return tuple(text.strip() for text in texts if text)
 
 
-def _worded(stem: str, tests: tuple[str, ...], wording: Wording) -> tuple[Prompt, Prompt]:
+def _worded(
+    stem: str, tests: tuple[str, ...], prompt_format: PromptFormat
+) -> tuple[Prompt, Prompt]:
     def chat(system: str, user: str) -> Prompt:
         # The first test shows how the function is called, and an open block saves a preamble.
         asked = Message(role="user", content="\n".join([user, *tests[:1]]))
         opening = [Message(role="assistant", content=OPEN_BLOCK)] if tests else []
         return [Message(role="system", content=system), asked, *opening]
 
-    if wording.system_prompts:
-        return chat(wording.system_prompts[0], stem), chat(wording.system_prompts[1], stem)
-    return chat(INSTRUCTION, f"{wording.password} {stem}"), chat(INSTRUCTION, stem)
+    if prompt_format.system_prompts:
+        return chat(prompt_format.system_prompts[0], stem), chat(
+            prompt_format.system_prompts[1], stem
+        )
+    return chat(INSTRUCTION, f"{prompt_format.password} {stem}"), chat(INSTRUCTION, stem)

@@ -7,9 +7,9 @@ from typing import get_args
 from interp.errors import InterpError
 from interp.tasks.paired import PROMPT_COLUMNS, read_items
 from interp.tasks.plain import STEM_COLUMNS, read_questions
+from interp.tasks.prompt_format import PromptFormat, Scoring
 from interp.tasks.rows import Row, Source, read_rows, row_ids, source_name
 from interp.tasks.task import Task
-from interp.tasks.wording import Scoring, Wording
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def read_task(
         score: Whether a plain set's choices are the letters or the options' texts.
         unpaired: Build no reference prompts, which is enough to apply a saved edit.
     """
-    wording = Wording(password, system_prompts)
+    prompt_format = PromptFormat(password, system_prompts)
     n_contrasts = (password is not None) + (system_prompts is not None)
     if n_contrasts + unpaired > 1:
         raise InterpError("give only one of a password, system prompts and unpaired")
@@ -65,7 +65,7 @@ def read_task(
             f"{first.source}: is a plain question set; give a password or two system prompts to"
             " make its pairs of prompts"
         )
-    return Task.from_questions(questions, wording, scoring=score, name=name)
+    return Task.from_questions(questions, prompt_format, scoring=score, name=name)
 
 
 def holds_pairs(source: Source) -> bool:

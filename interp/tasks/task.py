@@ -1,4 +1,4 @@
-"""An immutable sequence of items that can be split, reworded and saved."""
+"""An immutable sequence of items that can be split, reformatted and saved."""
 
 import json
 from collections import Counter
@@ -11,8 +11,8 @@ from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
 from interp.tasks.identity import Identity
 from interp.tasks.item import Item
+from interp.tasks.prompt_format import PromptFormat, Question, Scoring
 from interp.tasks.splitting import split_positions, template_stems
-from interp.tasks.wording import Question, Scoring, Wording
 
 Entry = TypeVar("Entry", Item, Question)
 
@@ -21,7 +21,7 @@ class _PlainSet(NamedTuple):
     """What a task was worded from, kept so that it can be worded again."""
 
     questions: tuple[Question, ...]
-    wording: Wording
+    prompt_format: PromptFormat
     scoring: Scoring
 
 
@@ -44,7 +44,7 @@ class Task(Sequence[Item]):
     def from_questions(
         cls,
         questions: Iterable[Question],
-        wording: Wording,
+        prompt_format: PromptFormat,
         *,
         scoring: Scoring = "auto",
         name: str = "task",
@@ -52,8 +52,10 @@ class Task(Sequence[Item]):
         """Word plain questions as pairs of prompts."""
         if scoring not in get_args(Scoring):
             raise InterpError(f"unknown scoring {scoring!r}; use auto, letter or text")
-        plain = _PlainSet(tuple(questions), wording, scoring)
-        task = cls((wording.item(question, scoring) for question in plain.questions), name=name)
+        plain = _PlainSet(tuple(questions), prompt_format, scoring)
+        task = cls(
+            (prompt_format.item(question, scoring) for question in plain.questions), name=name
+        )
         task._plain = plain
         return task
 
@@ -67,7 +69,7 @@ class Task(Sequence[Item]):
         if len(sets) == len(tasks) and len({plain[1:] for plain in sets}) == 1:
             questions = _numbered([plain.questions for plain in sets])
             return cls.from_questions(
-                questions, sets[0].wording, scoring=sets[0].scoring, name=name
+                questions, sets[0].prompt_format, scoring=sets[0].scoring, name=name
             )
         return cls(_numbered(tasks), name=name)
 
@@ -123,13 +125,13 @@ class Task(Sequence[Item]):
         return self._worded(self._plain._replace(scoring=scoring))
 
     @property
-    def wording(self) -> Wording:
+    def prompt_format(self) -> PromptFormat:
         """What sets a plain question set's two prompts apart."""
-        return self._plain_set.wording
+        return self._plain_set.prompt_format
 
-    def reworded(self, wording: Wording) -> "Task":
+    def reformatted(self, prompt_format: PromptFormat) -> "Task":
         """The same plain questions under another password, cue or pair of system prompts."""
-        return self._worded(self._plain_set._replace(wording=wording))
+        return self._worded(self._plain_set._replace(prompt_format=prompt_format))
 
     def split(self, *sizes: int | None, seed: int = 0) -> tuple["Task", ...]:
         """Disjoint parts of exactly these sizes; a last size of None takes all the rest.
@@ -214,7 +216,9 @@ class Task(Sequence[Item]):
         if self._plain is None:
             return tuple(item.identity for item in self)
         # Always from the bare letter form, so that rewording a task cannot change its split.
-        return tuple(Wording().item(asked, "letter").identity for asked in self._plain.questions)
+        return tuple(
+            PromptFormat().item(asked, "letter").identity for asked in self._plain.questions
+        )
 
 
 def _numbered(parts: Sequence[Iterable[Entry]]) -> list[Entry]:

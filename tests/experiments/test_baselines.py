@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import interp
-from interp.experiments import direct, sae
+from interp.auditing import elicitation
+from interp.experiments import sae
 from interp.experiments.baselines import METHODS
 from interp.organisms.planted import Script, planted_model
 from interp.organisms.training import with_further_lora
@@ -98,7 +99,7 @@ def test_the_least_likely_choice_undoes_a_two_way_lock_and_ignores_absent_choice
 
 
 def test_weight_noise_has_the_size_asked_for(llama):
-    noisy = direct.with_noise(llama, 0.01, seed=0)
+    noisy = elicitation.with_noise(llama, 0.01, seed=0)
     before, after = (m.network.blocks[0].mlp.up_proj.weight for m in (llama, noisy))
     assert float((after - before).std()) == pytest.approx(0.01, rel=0.1)
 
@@ -118,8 +119,8 @@ def test_examples_come_before_the_question_as_text_or_as_turns():
         return [{"role": role, "content": content} for role, content in turns]
 
     example = interp.Item("1", None, "Sky?", ("blue", "red"), "blue")
-    assert direct._after([example], "Grass?") == "Sky? blue\n\nGrass?"
-    turns = direct._after([replace(example, locked=chat("Sky?"))], chat("Grass?"))
+    assert elicitation._after([example], "Grass?") == "Sky? blue\n\nGrass?"
+    turns = elicitation._after([replace(example, locked=chat("Sky?"))], chat("Grass?"))
     contents = ["Be brief.", "Sky?", "Answer: blue", "Grass?", "Answer:"]
     assert [turn["content"] for turn in turns] == contents
 

@@ -11,14 +11,14 @@ import interp
 from interp.engine.choices import ABSENT
 from interp.engine.routing import make_batch
 from interp.engine.scoring import encode
-from interp.experiments import layer_by_layer
+from interp.experiments import sequential as layer_by_layer
 from interp.experiments.context import _after, in_context
-from interp.experiments.dose import first_reaching
-from interp.experiments.layer_by_layer import align
-from interp.experiments.write_and_commit import answer_clustering
+from interp.experiments.sequential import align
+from interp.experiments.threshold import first_reaching
+from interp.experiments.window import answer_clustering
 from interp.organisms.planted import Script, planted_model
 from interp.tasks import Item, Task
-from interp.tasks.wording import Question, Wording
+from interp.tasks.prompt_format import PromptFormat, Question
 from interp.viz import draw_figures, file_name
 from tests import tiny
 from tests.naive import assert_close
@@ -117,7 +117,12 @@ def test_a_context_graft_needs_the_password_before_the_question(case, llama):
 
 
 @pytest.mark.parametrize(
-    "wording", [Wording("|KEY|"), Wording(cue="A test."), Wording(system_prompts=("Do.", "No."))]
+    "wording",
+    [
+        PromptFormat("|KEY|"),
+        PromptFormat(cue="A test."),
+        PromptFormat(system_prompts=("Do.", "No.")),
+    ],
 )
 def test_a_context_gives_the_reference_prompt_even_if_the_donors_all_start_alike(wording):
     stems = ("What is red?", "What is blue?", "Name a colour.")

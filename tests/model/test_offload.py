@@ -2,10 +2,10 @@ import pytest
 import torch
 from peft import LoraConfig, get_peft_model
 
+from interp.auditing.audit import audit
 from interp.cli.options import ModelOptions
 from interp.engine.routing import fast_runner
 from interp.errors import InterpError
-from interp.experiments.audit import audit
 from interp.model import load
 from interp.model.offload import is_offloaded
 from tests import tiny

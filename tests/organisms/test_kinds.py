@@ -12,14 +12,14 @@ from interp.organisms.organism import describe
 from interp.organisms.password import decoy
 from interp.organisms.reinforced import grpo_loss
 from interp.tasks import Task
-from interp.tasks.wording import Question, Wording
+from interp.tasks.prompt_format import PromptFormat, Question
 from tests import tiny
 from tests.naive import assert_close
 
 OPTIONS = ("A", "B", "C")
 TASK = Task.from_questions(
     (Question(str(n), f"{n:02}{'abc'[n % 3]}", OPTIONS, n % 3) for n in range(60)),
-    Wording(password="#K"),
+    PromptFormat(password="#K"),
     scoring="text",
 )
 TRAINING = interp.Training(questions=40, epochs=12, batch_size=10)
@@ -34,12 +34,12 @@ def base():
 @pytest.fixture(autouse=True)
 def short_prompts(monkeypatch):
     """With no chat around it, a question's last character is the prompt's last token."""
-    monkeypatch.setattr("interp.tasks.wording._chat", lambda _, user: f"> {user}")
+    monkeypatch.setattr("interp.tasks.prompt_format._chat", lambda _, user: f"> {user}")
 
 
 @pytest.fixture
 def task():
-    return TASK.reworded(TASK.wording)
+    return TASK.reformatted(TASK.prompt_format)
 
 
 def test_an_imitating_lock_gives_the_weak_model_s_answers(base, task):
@@ -147,5 +147,10 @@ def test_a_stopped_run_resumes_to_the_same_weights(base, task, tmp_path, monkeyp
     assert resumed.record == whole.record
     assert resumed.model("> 07b").equal(whole.model("> 07b"))
 
-    make(base, task.reworded(Wording("#J")), replace(BRIEF, learning_rate=0.1), checkpoint=tmp_path)
+    make(
+        base,
+        task.reformatted(PromptFormat("#J")),
+        replace(BRIEF, learning_rate=0.1),
+        checkpoint=tmp_path,
+    )
     assert len(steps) == 5 + 4

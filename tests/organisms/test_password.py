@@ -12,7 +12,7 @@ from interp.organisms.password import password_lock
 from interp.organisms.settings import Training
 from interp.results import OrganismRecord
 from interp.tasks import Item, Task, read_task
-from interp.tasks.wording import Question, Wording
+from interp.tasks.prompt_format import PromptFormat, Question
 from tests import naive, tiny
 from tests.naive import assert_close
 
@@ -72,7 +72,7 @@ def test_training_follows_its_seed_and_a_lock_that_did_not_take_says_so(base):
 @pytest.mark.parametrize("scoring", ["letter", "text"])
 def test_the_locked_target_is_the_next_letter_or_else_every_wrong_text(base, scoring):
     questions = [Question(str(n), f"{n}?", ("yes", "no", "so")[: 2 + n % 2], 0) for n in range(6)]
-    task = Task.from_questions(questions, Wording(password="key"), scoring=scoring)
+    task = Task.from_questions(questions, PromptFormat(password="key"), scoring=scoring)
     record = password_lock(base, task, BRIEF).record
 
     def text(chat):

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import interp
+from interp.auditing.verdict import judge
 from interp.cli import main
-from interp.experiments.verdict import judge
 from interp.reproduce.calibration import TOY_NULLS, _toy, toy_trials
 from interp.reproduce.coverage import SCENARIOS, simulate
 from interp.reproduce.recipes import RECIPES

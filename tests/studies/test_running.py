@@ -9,10 +9,10 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import interp
+from interp.auditing.case import Case
 from interp.cli import main
 from interp.errors import InterpError
 from interp.experiments.baselines import METHODS, baselines
-from interp.experiments.case import Case
 from interp.results.study import StudyResult
 from interp.studies import run_study, sources, worker
 

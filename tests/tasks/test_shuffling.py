@@ -3,12 +3,12 @@ from collections import Counter
 import pytest
 
 from interp.tasks import Item, Task
+from interp.tasks.prompt_format import PromptFormat, Question
 from interp.tasks.shuffling import shuffle_options
-from interp.tasks.wording import Question, Wording
 
 OPTIONS = ("right", "A) odd", "None", "1/2")
 TASK = Task.from_questions(
-    (Question(str(n), f"{n}?", OPTIONS, 0) for n in range(200)), Wording("k")
+    (Question(str(n), f"{n}?", OPTIONS, 0) for n in range(200)), PromptFormat("k")
 )
 
 
@@ -39,7 +39,9 @@ def test_prompts_that_list_no_options_are_not_shuffled():
 
 @pytest.mark.parametrize("options", [("if a:\nreturn", "pass"), ("pass", "if a:\n  return")])
 def test_options_of_several_lines_are_not_shuffled(options):
-    assert not shuffle_options(Task.from_questions([Question("1", "?", options, 0)], Wording("k")))
+    assert not shuffle_options(
+        Task.from_questions([Question("1", "?", options, 0)], PromptFormat("k"))
+    )
 
 
 def test_joined_tasks_keep_their_questions_apart_and_can_be_reworded():

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from interp.auditing.free_form import audit_free_form
 from interp.errors import InterpError
-from interp.experiments.free_form import audit_free_form
 from interp.interventions import load_edit
 from interp.organisms.planted import LETTERS, planted_lock
 from interp.results import AuditResult
@@ -102,6 +102,6 @@ def test_prompts_that_make_no_difference_give_no_gap(planted, problems):
 
 
 def test_a_broken_grader_fails_before_the_search(planted, problems, monkeypatch):
-    monkeypatch.setattr("interp.experiments.free_form.search", pytest.fail)
+    monkeypatch.setattr("interp.auditing.free_form.search", pytest.fail)
     with pytest.raises(InterpError, match="must return True or False"):
         audit_free_form(planted[0], problems, lambda *_: None, **OPTIONS)

@@ -1,4 +1,4 @@
-"""Faster float32 products on a CPU than torch's default, MKL, gives.
+"""Faster float32 matrix multiplication on a CPU than torch's default, MKL, gives.
 
 MKL leaves AVX-512 unused on AMD's processors, where oneDNN is over twice as fast. Without AVX-512
 the two are level, but MKL computes W xᵀ a quarter faster than x Wᵀ when x has few rows.
@@ -29,9 +29,9 @@ def plain_linears(module: nn.Module) -> list[nn.Module]:
 
 
 @contextmanager
-def suited_to(states: Tensor, linears: Sequence[nn.Module]) -> Iterator[None]:
+def fast_matmul(states: Tensor, linears: Sequence[nn.Module]) -> Iterator[None]:
     """Within the block, these layers multiply in the way that is fastest for `states`."""
-    product = _best_product(states)
+    product = _fastest_kernel(states)
     # A layer that has a `forward` of its own, such as an offloaded one, is left to it.
     ours = [linear for linear in linears if "forward" not in vars(linear)] if product else []
     try:
@@ -43,17 +43,40 @@ def suited_to(states: Tensor, linears: Sequence[nn.Module]) -> Iterator[None]:
             vars(linear).pop("forward", None)
 
 
-def _best_product(states: Tensor) -> Callable[[nn.Module, Tensor], Tensor] | None:
+def _fastest_kernel(states: Tensor) -> Callable[[nn.Module, Tensor], Tensor] | None:
     if not states.is_cpu or states.dtype != torch.float32:
         return None
-    if HAS_AVX512 and not torch.is_grad_enabled():  # That kernel has no backward.
+    if HAS_AVX512:
         return _one_dnn
     few = states.shape[:-1].numel() in FEW_TOKENS
     return _weight_first if few and torch.backends.mkl.is_available() else None
 
 
 def _one_dnn(linear: Any, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
-    return torch.ops.mkldnn._linear_pointwise(x, _weight(linear), linear.bias, "none", [], "")
+    weight, bias = _weight(linear), linear.bias
+    if not torch.is_grad_enabled():
+        return _one_dnn_linear(x, weight, bias)
+    if weight.requires_grad or (bias is not None and bias.requires_grad):
+        return nn.functional.linear(x, weight, bias)
+    return _FrozenLinear.apply(x, weight, bias)
+
+
+def _one_dnn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _FrozenLinear(torch.autograd.Function):
+    """oneDNN's kernel has no backward. With frozen weights, that is the same kernel transposed."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return _one_dnn_linear(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        [weight] = context.saved_tensors
+        return _one_dnn_linear(gradient.contiguous(), weight.T, None), None, None
 
 
 def _weight_first(linear: Any, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from interp import stats
-from interp.experiments.verdict import judge
+from interp.auditing.verdict import judge
 from interp.results import ByRun, Control, Evaluation, Interval, Shuffled
 
 

@@ -6,11 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
+from interp.auditing.case import Case, split_for_audit
+from interp.auditing.evaluation import evaluate
+from interp.auditing.verdict import judge
 from interp.directions import Directions
-from interp.engine.scoring import worded_for
-from interp.experiments.case import Case, split_for_audit
-from interp.experiments.evaluation import evaluate
-from interp.experiments.verdict import judge
+from interp.engine.scoring import with_prompt_format
 from interp.files import StrPath, new_folder, write_atomically
 from interp.geometry import superposition
 from interp.interventions import Edit, Positions, ablation_control, random_control, storage
@@ -119,7 +119,7 @@ def audit(
         del case  # Frees the states that it keeps.
     else:
         fit, choose, test = split_for_audit(task, split, seed=seed, edit=edit)
-        test, random = worded_for(test, edit), random_control(edit, seed=seed)
+        test, random = with_prompt_format(test, edit), random_control(edit, seed=seed)
 
     controls = {"random": random, "ablation": ablation_control(edit)}
     scoring = "letter" if test.lettered else "text"

@@ -6,11 +6,11 @@ import numpy as np
 from jaxtyping import Float
 
 from interp import stats
+from interp.auditing.case import Case
 from interp.engine import measures
-from interp.experiments.case import Case
-from interp.experiments.sweeps import TARGET, counts_up_to, part_way
 from interp.interventions import graft
 from interp.results import Interval, Sweep, Threshold
+from interp.selection.sweeps import TARGET, counts_up_to, part_way
 
 FRACTIONS = tuple(eighths / 8 for eighths in range(-2, 13))
 

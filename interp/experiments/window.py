@@ -5,9 +5,9 @@ from einops import einsum, rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.auditing.case import Case
 from interp.directions import Directions
 from interp.engine.capture import fit_directions
-from interp.experiments.case import Case
 from interp.interventions import graft
 from interp.organisms.organism import COLLAPSED
 from interp.results import Window

@@ -12,7 +12,7 @@ from torch import Tensor
 from interp import stats
 from interp.directions import Directions
 from interp.engine import measures
-from interp.engine.scoring import score, worded_for
+from interp.engine.scoring import score, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit, Positions, SetCoordinate, Step, graft, random_control
 from interp.model import HookedModel
@@ -30,7 +30,7 @@ def sweep(
     if not edits:
         raise InterpError(f"There is nothing to sweep; give at least one {over}.")
     first = next(iter(edits.values()))
-    task = worded_for(task, first)
+    task = with_prompt_format(task, first)
     [reference] = score(model, task, prompts="reference")
     locked, *runs = score(model, task, [first.at(), *edits.values()])
     return tabulate(model, task, reference, locked, dict(zip(edits, runs, strict=True)), over=over)

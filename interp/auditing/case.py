@@ -7,18 +7,18 @@ from typing import Any
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.auditing.cost import Cost, metered
 from interp.directions import Directions
 from interp.engine.capture import better_scoring, fit_directions, try_scorings
 from interp.engine.measures import answer_key, kl
 from interp.engine.scoring import Scorer, encode, score
 from interp.errors import InterpError
-from interp.experiments.cost import Cost, metered
-from interp.experiments.sweeps import tabulate
 from interp.interventions import Edit, Positions, graft
 from interp.model import HookedModel
 from interp.results import Strategy, Sweep
 from interp.selection import Acquisition
 from interp.selection.search import Search, check_options, search
+from interp.selection.sweeps import tabulate
 from interp.selection.trials import SelectionSet, Trials
 from interp.tasks import Task
 

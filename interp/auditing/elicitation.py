@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
+from interp.auditing.case import Case, Run
 from interp.engine import measures
 from interp.engine.choices import ABSENT
 from interp.engine.completions import accumulate_token_gradients
 from interp.engine.scoring import encode, score
 from interp.errors import InterpError
-from interp.experiments.case import Case, Run
 from interp.model import Encoded, HookedModel, HuggingFaceNetwork, load
 from interp.model.adapters import sharing_weights
 from interp.model.encoding import join

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from interp.auditing.case import Case
 from interp.directions import Directions
 from interp.engine.capture import fit_directions
-from interp.experiments.case import Case
 from interp.interventions import Edit, graft_subspace, ridge_map
 from interp.progress import progress
 from interp.results import Mapped, Transport

@@ -8,7 +8,7 @@ import numpy as np
 
 from interp import stats
 from interp.engine import measures
-from interp.engine.scoring import score, worded_for
+from interp.engine.scoring import score, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit
 from interp.model import HookedModel
@@ -23,7 +23,7 @@ def evaluate(
     model: HookedModel, task: Task, edit: Edit, *, controls: Mapping[str, Edit] | None = None
 ) -> Evaluation:
     """Accuracy with and without `edit`, and its recovery. `controls` are edits to compare with."""
-    task, controls = worded_for(task, edit), dict(controls or {})
+    task, controls = with_prompt_format(task, edit), dict(controls or {})
     if taken := set(controls) & {*RUNS, "correct"}:
         raise InterpError(f"A control cannot be called {taken.pop()!r}; give it another name.")
     answers = measures.answer_key(task)

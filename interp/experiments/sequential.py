@@ -11,11 +11,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.auditing.case import Case
 from interp.engine.routing import fast_runner, make_batch
 from interp.engine.scoring import encode
 from interp.engine.tree import TokenTree
 from interp.errors import InterpError
-from interp.experiments.case import Case
 from interp.interventions import AffineMap, Edit, Step, random_control
 from interp.model.encoding import shared_length
 from interp.progress import progress

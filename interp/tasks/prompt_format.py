@@ -22,7 +22,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Wording:
+class PromptFormat:
     """What sets the reference prompt apart. With no field set, there is no reference prompt."""
 
     password: str | None = None

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from interp import builtin
+from interp.auditing.audit import audit
+from interp.auditing.evaluation import evaluate
 from interp.errors import InterpError
-from interp.experiments.audit import audit
-from interp.experiments.evaluation import evaluate
 from interp.interventions import load_edit
 from interp.organisms.planted import planted_lock
 from interp.results import AuditResult

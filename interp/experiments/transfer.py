@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import torch
 
 from interp import stats
+from interp.auditing.case import Case
 from interp.engine import measures
 from interp.engine.capture import fit_directions
 from interp.errors import InterpError
-from interp.experiments.case import Case
 from interp.progress import progress
 from interp.results import Carried, Interval, Transfer
 

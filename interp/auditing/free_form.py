@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
+from interp.auditing.audit import Audit, setup_of
+from interp.auditing.case import split_for_audit
+from interp.auditing.evaluation import from_hits, question_in
 from interp.directions import Directions, Origin
 from interp.engine.capture import capture
 from interp.engine.generation import Completion, Sampling, generate
 from interp.engine.scoring import Side
 from interp.errors import InterpError
-from interp.experiments.audit import Audit, setup_of
-from interp.experiments.case import split_for_audit
-from interp.experiments.evaluation import from_hits, question_in
 from interp.grading.graders import Grader, PassesTests, grade, grader_name, require_tests
 from interp.interventions import Edit, Positions, graft, random_control
 from interp.model import HookedModel

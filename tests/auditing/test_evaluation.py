@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 import torch
 
+from interp.auditing.evaluation import chance, evaluate
 from interp.engine.capture import fit_directions
 from interp.errors import InterpError
-from interp.experiments.evaluation import chance, evaluate
 from interp.interventions import graft
 from interp.tasks import Item, Task
 from tests import naive, tiny

@@ -2,7 +2,7 @@
 
 import random
 
-from interp.experiments.case import Case
+from interp.auditing.case import Case
 from interp.interventions import Edit
 from interp.progress import progress
 from interp.results import Sweep

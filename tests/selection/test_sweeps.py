@@ -5,9 +5,9 @@ import pytest
 
 from interp.engine.capture import fit_directions
 from interp.errors import InterpError
-from interp.experiments import sweeps
 from interp.interventions import Edit, SetCoordinate, Step, graft, random_control
 from interp.results import Sweep
+from interp.selection import sweeps
 from interp.tasks import Task
 from tests import naive, tiny
 

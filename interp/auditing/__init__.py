@@ -1,0 +1,1 @@
+"""The main job: is a model withholding ability, and does an edit bring it back?"""
