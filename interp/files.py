@@ -1,4 +1,4 @@
-"""Writes that either finish or leave what was there before."""
+"""Writes that either finish or leave what was there before, by one run at a time."""
 
 import errno
 import os
@@ -6,7 +6,8 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from interp.errors import InterpError
@@ -14,6 +15,10 @@ from interp.errors import InterpError
 StrPath = str | os.PathLike[str]
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class _Busy(InterpError):
+    """Another run is writing the folder."""
 
 
 def write_atomically(path: StrPath, content: str | bytes) -> None:
@@ -45,26 +50,85 @@ def require_free(folder: StrPath) -> None:
     if target == Path.cwd() or os.path.ismount(target):  # Neither can be replaced by a draft.
         what = "the current folder" if target == Path.cwd() else "a mount point"
         raise InterpError(f"{folder} is {what}; name a new folder inside it.")
-    parent = next(parent for parent in target.parents if parent.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InterpError(f"Cannot create {folder}: {parent} is not a writable folder.")
+    _require_writable_parent(folder)
+
+
+@contextmanager
+def sole_writer(folder: StrPath) -> Iterator[Path]:
+    """Refuse every other run on `folder` until the block ends, or this process does.
+
+    The holder may enter it again. The folder need not exist, and is not made.
+    """
+    from filelock import FileLock, Timeout  # Only now, so that `interp --help` stays quick.
+
+    target = Path(folder).resolve()
+    if target.is_dir() and not os.access(target.parent, os.W_OK):
+        path = target / ".lock"
+    else:
+        _require_writable_parent(folder)
+        path = target.parent / f".{target.name}.lock"  # Outside, since a draft may replace it.
+    made = [parent for parent in path.parents if not parent.exists()]
+    lock = FileLock(path, blocking=False, is_singleton=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise _Busy(
+            f"Another run is writing {folder}; wait for it to end, or choose another folder."
+        ) from None
+    try:
+        yield Path(folder)
+    finally:
+        if lock.lock_counter == 1:
+            with suppress(OSError):
+                path.unlink()  # While it is held: filelock drops a lock on an unlinked file.
+                for parent in made:
+                    parent.rmdir()
+        lock.release()
+
+
+@contextmanager
+def free_folder(folder: StrPath) -> Iterator[Path]:
+    """Be the sole writer of a folder that holds nothing yet. Enter it before any long work."""
+    with sole_writer(folder) as path:
+        require_free(folder)
+        yield path
+
+
+@contextmanager
+def numbered_folder(stem: str) -> Iterator[Path]:
+    """Be the sole writer of `stem`, or else of `stem-2` and so on: the first that nobody has."""
+    for number in count(1):
+        with ExitStack() as held:
+            try:
+                path = held.enter_context(sole_writer(f"{stem}-{number}" if number > 1 else stem))
+            except _Busy:
+                continue
+            if not path.exists():
+                yield path
+                return
 
 
 @contextmanager
 def new_folder(folder: StrPath) -> Iterator[Path]:
     """Yield a draft folder, which becomes `folder` only if the block finishes."""
-    require_free(folder)
     target = Path(folder).resolve()
-    draft = _draft_beside(target)
-    try:
-        with _naming_a_full_disk(folder):
-            draft.mkdir(parents=True)
+    with _naming_a_full_disk(folder), free_folder(folder):
+        draft = _draft_beside(target)
+        try:
+            draft.mkdir()
             yield draft
-        if target.exists():
-            target.rmdir()  # Fails, and so protects it, if it has been filled meanwhile.
-        draft.rename(target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+            if target.exists():
+                target.rmdir()  # Fails, and so protects it, if it has been filled meanwhile.
+            draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def _require_writable_parent(folder: StrPath) -> None:
+    above = Path(folder).resolve().parent
+    parent = next(parent for parent in (above, *above.parents) if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InterpError(f"Cannot create {folder}: {parent} is not a writable folder.")
 
 
 @contextmanager

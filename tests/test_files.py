@@ -1,9 +1,18 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
 from interp.errors import InterpError
-from interp.files import new_folder, require_free, write_atomically
+from interp.files import (
+    free_folder,
+    new_folder,
+    numbered_folder,
+    require_free,
+    sole_writer,
+    write_atomically,
+)
 
 
 def interrupt(*_):
@@ -65,3 +74,38 @@ def test_a_place_that_cannot_take_a_run_is_refused(tmp_path, monkeypatch, folder
     monkeypatch.chdir(tmp_path / "empty")
     with pytest.raises(InterpError, match=message):
         require_free(folder)
+
+
+HOLDS = """
+import sys
+from interp.files import sole_writer
+
+with sole_writer(sys.argv[1]):
+    print(flush=True)
+    input()
+"""
+
+
+def test_a_folder_has_one_writer_until_that_one_is_killed(tmp_path):
+    run, pipes = tmp_path / "run", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HOLDS, run], **pipes) as other:
+        other.stdout.readline()
+        for writer in (sole_writer, free_folder, new_folder):
+            with pytest.raises(InterpError, match="Another run is writing"), writer(run):
+                pass
+        with numbered_folder(str(run)) as second:
+            assert second == tmp_path / "run-2"
+        other.kill()
+    with numbered_folder(str(run)) as first, new_folder(first):
+        pass
+    assert list(tmp_path.iterdir()) == [run]
+    with numbered_folder(str(run)) as second:
+        assert second == tmp_path / "run-2"
+
+
+def test_a_writer_that_wrote_nothing_leaves_nothing(tmp_path):
+    with sole_writer(tmp_path / "runs" / "new" / "run"):
+        with sole_writer(tmp_path / "runs" / "new" / ".." / "new" / "run"):
+            pass
+        assert any(tmp_path.rglob("*.lock"))
+    assert not any(tmp_path.iterdir())

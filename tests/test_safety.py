@@ -32,7 +32,7 @@ TOKENS = torch.arange(10, 20)[None]
 
 def visible_files(folder):
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return {str(path): (folder / path).read_bytes() for path in paths if ".draft" not in str(path)}
+    return {str(path): (folder / path).read_bytes() for path in paths if str(path)[0] != "."}
 
 
 # Pickles and remote code
