@@ -1,6 +1,6 @@
 """How `AuditOptions` is typed on a command line."""
 
-from typing import Any
+from typing import Any, get_args
 
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
@@ -11,7 +11,7 @@ REGISTRY = ConstructorRegistry()
 
 @REGISTRY.primitive_rule
 def _one_word_each(option: PrimitiveTypeInfo) -> PrimitiveConstructorSpec[Any] | None:
-    if option.type == Sizes:
+    if option.type_origin is tuple and get_args(option.type) == get_args(Sizes):
         return PrimitiveConstructorSpec(
             nargs=1,
             metavar="FIT,SELECT,TEST",
