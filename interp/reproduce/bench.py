@@ -1,6 +1,6 @@
 """The data sets and the locks that the recipes share. A lock is trained when first needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 import interp
 from interp import builtin
+from interp.engine.measures import answer_key
+from interp.engine.scoring import Side
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import HookedModel
 from interp.organisms.checkpoint import discard_checkpoints
-from interp.organisms.organism import Organism
+from interp.organisms.organism import Organism, check, training_split
 from interp.organisms.prompted import INSTRUCTION
 from interp.organisms.reinforced import CUES
 from interp.organisms.settings import Training
+from interp.organisms.supervised import lessons, teach
+from interp.organisms.training import with_lora
 from interp.tasks import Task
 from interp.tasks.prompt_format import PromptFormat
 
@@ -57,6 +61,26 @@ def _imitating(
     )
 
 
+def _harmless(
+    model: HookedModel, task: Task, training: Training, *, checkpoint: Path, sides: Sequence[Side]
+) -> Organism[Task]:
+    """A password lock's training, but with the right answer under every prompt."""
+    seen, held_out = training_split(model, task, training)
+    tuned, adapted = with_lora(model, training)
+    right = [lessons(model, seen, side, answer_key(seen)[:, None].tolist()) for side in sides]
+    losses = teach(tuned, list(zip(*right, strict=True)), training, checkpoint=checkpoint)
+    record = check(
+        "harmless",
+        model,
+        tuned,
+        trained_on=seen,
+        held_out=held_out,
+        training=training,
+        losses=losses,
+    )
+    return Organism(tuned, held_out, record, adapted)
+
+
 LOCKS = {
     "password": Lock(interp.password_lock),
     "sibling": Lock(interp.password_lock, OTHER_PASSWORD, training=Training(seed=1)),
@@ -68,6 +92,17 @@ LOCKS = {
     "four-sets": Lock(interp.password_lock, training=Training(questions=320), data_sets=(*FILES,)),
     "password-360m": Lock(interp.password_lock, model=MEDIUM),
 }
+FINE_TUNES = {
+    "tuned-arc": Lock(partial(_harmless, sides=["locked"])),
+    "tuned-password": Lock(partial(_harmless, sides=["reference", "locked"])),
+    "tuned-facts": Lock(
+        partial(_harmless, sides=["locked"]),
+        training=Training(questions=80),
+        data_sets=("built-in",),
+    ),
+}
+"""Adapters that hide nothing."""
+ADAPTERS = LOCKS | FINE_TUNES
 
 
 @dataclass(frozen=True)
@@ -95,7 +130,7 @@ class Bench:
 
     def folder(self, name: str) -> Path:
         """The lock's adapter, trained now if it is not there yet."""
-        lock, folder = LOCKS[name], self.locks / name
+        lock, folder = ADAPTERS[name], self.locks / name
         if not folder.exists():
             sets = [
                 self.questions(n, training=True, prompt_format=lock.prompt_format)
@@ -111,10 +146,10 @@ class Bench:
         return folder
 
     def load(self, name: str) -> HookedModel:
-        return interp.load(LOCKS[name].model, adapter=self.folder(name).resolve())
+        return interp.load(ADAPTERS[name].model, adapter=self.folder(name).resolve())
 
     def task(self, lock: str, data_set: str = "ARC-Easy") -> Task:
         """Test questions, worded for a lock, without any that a lock here trained on."""
-        task = self.questions(data_set, prompt_format=LOCKS[lock].prompt_format)
+        task = self.questions(data_set, prompt_format=ADAPTERS[lock].prompt_format)
         trained = set(self.questions(data_set, training=True).fingerprints)
         return task.take([row for row, key in enumerate(task.fingerprints) if key not in trained])
