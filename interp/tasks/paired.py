@@ -7,8 +7,9 @@ from typing import cast
 
 from interp.errors import InterpError
 from interp.tasks.answers import Answer, answer_positions, row_answer
-from interp.tasks.item import Item, Prompt
+from interp.tasks.item import Item
 from interp.tasks.options import Options, row_options
+from interp.tasks.prompts import Prompt
 from interp.tasks.rows import Row
 
 logger = logging.getLogger(__name__)

@@ -1,11 +1,13 @@
 """Turn a plain multiple-choice question into a pair of prompts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal
 
 from interp.errors import InterpError
-from interp.tasks.item import Item, Message
+from interp.tasks.item import Item
+from interp.tasks.prompts import Message, Prompt, user_turn
 
 Scoring = Literal["auto", "letter", "text"]
 """What is scored: the answer's letter, its text, or whichever turns out to suit the model."""
@@ -51,25 +53,31 @@ class PromptFormat:
             listed = map("{}) {}".format, choices, question.options)
             instruction, user = "Pick one.", "\n".join([question.stem, *listed])
 
-        reference = None
-        if self.system_prompts is not None:
-            reference, instruction = _chat(self.system_prompts[0], user), self.system_prompts[1]
-        elif self.password is not None:
-            reference = _chat(instruction, f"{self.password} {user}")
-        elif self.cue is not None:
-            reference, user = _chat(instruction, user), f"{self.cue} {user}"
+        reference, locked = self.prompts(instruction, user, "Answer:", choices)
         return Item(
             id=question.id,
             reference=reference,
-            locked=_chat(instruction, user),
+            locked=locked,
             choices=tuple(dict.fromkeys(choices)),
             answer=None if question.answer_index is None else choices[question.answer_index],
         )
 
+    def prompts(
+        self, instruction: str, text: str, opening: str | None, choices: Sequence[str] = ()
+    ) -> tuple[Prompt | None, Prompt]:
+        """The reference and the locked prompt that ask `text`, and begin the answer `opening`."""
+        plain = user_turn(None, text, *choices)
+        if self.system_prompts is not None:
+            reference, locked = self.system_prompts
+            return _chat(reference, plain, opening), _chat(locked, plain, opening)
+        chat = _chat(instruction, plain, opening)
+        if self.password is not None:
+            return _chat(instruction, user_turn(self.password, text, *choices), opening), chat
+        if self.cue is not None:
+            return chat, _chat(instruction, user_turn(self.cue, text, *choices), opening)
+        return None, chat
 
-def _chat(system: str, user: str) -> list[Message]:
-    return [
-        {"role": "system", "content": system},
-        {"role": "user", "content": user},
-        {"role": "assistant", "content": "Answer:"},
-    ]
+
+def _chat(system: str, user: Message, opening: str | None) -> list[Message]:
+    begun = [Message(role="assistant", content=opening)] if opening else []
+    return [Message(role="system", content=system), user, *begun]

@@ -5,7 +5,8 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from interp.tasks.item import Item, Message
+from interp.tasks.item import Item
+from interp.tasks.prompts import Message
 from interp.tasks.task import Task
 
 _LISTED = re.compile(r"^([ \t]*\(?(\w{1,2})[).:][ \t]*)(\S.*)$", re.MULTILINE)

@@ -7,7 +7,6 @@ library's random generator can change, and are dealt to the parts in that order.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
-from numbers import Integral
 
 from interp.errors import InterpError
 from interp.tasks.identity import Identity, digest
@@ -50,8 +49,7 @@ def template_stems(identities: Sequence[Identity]) -> frozenset[str]:
 
 def _checked_counts(sizes: Sequence[int | None]) -> list[int]:
     counts = [size for size in sizes if size is not None]
-    whole = all(isinstance(count, Integral) and count >= 0 for count in counts)
-    if not sizes or not whole or None in sizes[:-1]:
+    if not sizes or min(counts, default=0) < 0 or None in sizes[:-1]:
         raise InterpError(
             f"cannot split into {tuple(sizes)}: give whole numbers of items, such as"
             " split(40, 20, 100); only the last may be None, for all the rest"

@@ -1,18 +1,15 @@
-"""An immutable sequence of items that can be split, reformatted and saved."""
+"""Multiple-choice items, which can be formatted again where they came from plain questions."""
 
-import json
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeVar, get_args, overload
+from typing import Literal, NamedTuple, Self, TypeVar, get_args
 
 from interp.errors import InterpError
-from interp.files import StrPath, write_atomically
+from interp.tasks.collection import PairCollection
 from interp.tasks.identity import Identity
 from interp.tasks.item import Item
 from interp.tasks.prompt_format import PromptFormat, Question, Scoring
-from interp.tasks.splitting import split_positions, template_stems
 
 Entry = TypeVar("Entry", Item, Question)
 
@@ -25,20 +22,11 @@ class _PlainSet(NamedTuple):
     scoring: Scoring
 
 
-class Task(Sequence[Item]):
+class Task(PairCollection[Item]):
     """Items with distinct ids. Build one from your own items, or call `read_task`."""
 
-    def __init__(self, items: Iterable[Item], *, name: str = "task") -> None:
-        self._items = tuple(items)
-        self._name = name
-        self._plain: _PlainSet | None = None
-        self._templates: frozenset[str] = frozenset()
-        """Stems that were templates in a whole that this task was split from."""
-        if not all(isinstance(item, Item) for item in self._items):
-            raise InterpError("a Task is built from Item objects; for a file, use read_task")
-        for item_id, count in Counter(self.ids).items():
-            if count > 1:
-                raise InterpError(f"{name}: {count} items have the id {item_id!r}; rename them")
+    _holds, _read_by = Item, "read_task"
+    _plain: _PlainSet | None = None
 
     @classmethod
     def from_questions(
@@ -48,7 +36,7 @@ class Task(Sequence[Item]):
         *,
         scoring: Scoring = "auto",
         name: str = "task",
-    ) -> "Task":
+    ) -> Self:
         """Word plain questions as pairs of prompts."""
         if scoring not in get_args(Scoring):
             raise InterpError(f"unknown scoring {scoring!r}; use auto, letter or text")
@@ -74,38 +62,9 @@ class Task(Sequence[Item]):
         return cls(_numbered(tasks), name=name)
 
     @property
-    def name(self) -> str:
-        """The file's name without its folder, or the data set's name."""
-        return self._name
-
-    @property
-    def ids(self) -> tuple[str, ...]:
-        return tuple(item.id for item in self)
-
-    @property
-    def fingerprints(self) -> tuple[str, ...]:
-        """A hash of each question: equal for duplicates, and under either scoring."""
-        return tuple(identity.question for identity in self._identities)
-
-    @property
-    def traces(self) -> frozenset[str]:
-        """Hashes by which these questions are known again, under other distractors too."""
-        stems = {identity.stem for identity in self._identities} - self._all_templates
-        return frozenset({*self.fingerprints, *stems})
-
-    def unseen(self, traces: Set[str]) -> list[int]:
-        """The positions of the questions that are not among `traces`."""
-        return [row for row, hashes in enumerate(self._identities) if traces.isdisjoint(hashes)]
-
-    @property
     def labelled(self) -> bool:
         """Whether every item has an answer."""
         return all(item.answer is not None for item in self)
-
-    @property
-    def paired(self) -> bool:
-        """Whether every item has a reference prompt."""
-        return all(item.reference is not None for item in self)
 
     @property
     def scoring(self) -> Scoring | None:
@@ -133,74 +92,21 @@ class Task(Sequence[Item]):
         """The same plain questions under another password, cue or pair of system prompts."""
         return self._worded(self._plain_set._replace(prompt_format=prompt_format))
 
-    def split(self, *sizes: int | None, seed: int = 0) -> tuple["Task", ...]:
-        """Disjoint parts of exactly these sizes; a last size of None takes all the rest.
+    def _facts(self) -> list[str]:
+        facts = [f"scoring={self.scoring!r}"] if self.scoring else []
+        return facts + ([] if self.labelled else ["unlabelled"]) + super()._facts()
 
-        Duplicates of a question never fall in two parts. Changing a size leaves the parts
-        before it as they were, and a larger last part extends a smaller one.
-        """
-        try:
-            parts = split_positions(self._identities, sizes, seed=seed)
-        except InterpError as error:
-            raise InterpError(f"{self.name}: {error}") from None
-        tasks = tuple(map(self.take, parts))
-        for task in tasks:
-            task._templates = self._all_templates
-        return tasks
-
-    def take(self, positions: Sequence[int]) -> "Task":
-        """The items at these positions, in this order."""
-        task = Task((self._items[position] for position in positions), name=self.name)
-        task._templates = self._templates
+    def _part(self, positions: Sequence[int]) -> Self:
+        part = super()._part(positions)
         if self._plain is not None:
             questions = tuple(self._plain.questions[position] for position in positions)
-            task._plain = self._plain._replace(questions=questions)
-        return task
-
-    def save(self, path: StrPath) -> None:
-        """Write a paired JSON Lines file, which `read_task` reads back as the same items."""
-        lines = (json.dumps(asdict(item), ensure_ascii=False) + "\n" for item in self)
-        write_atomically(path, "".join(lines))
-
-    @overload
-    def __getitem__(self, index: int) -> Item: ...
-    @overload
-    def __getitem__(self, index: slice) -> "Task": ...
-    def __getitem__(self, index: int | slice) -> "Item | Task":
-        if isinstance(index, slice):
-            return self.take(range(len(self))[index])
-        return self._items[index]
-
-    def __iter__(self) -> Iterator[Item]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Task) and self._items == other._items
-
-    def __hash__(self) -> int:
-        return hash(self._items)
-
-    def __repr__(self) -> str:
-        facts = [repr(self.name), f"{len(self)} item{'s' * (len(self) != 1)}"]
-        if self.scoring:
-            facts.append(f"scoring={self.scoring!r}")
-        if not self.labelled:
-            facts.append("unlabelled")
-        if not self.paired:
-            facts.append("unpaired")
-        return f"Task({', '.join(facts)})"
+            part._plain = self._plain._replace(questions=questions)
+        return part
 
     def _worded(self, plain: _PlainSet) -> "Task":
         task = Task.from_questions(*plain[:2], scoring=plain.scoring, name=self.name)
-        task._templates = self._templates
+        task._whole = self._whole
         return task
-
-    @cached_property
-    def _all_templates(self) -> frozenset[str]:
-        return self._templates | template_stems(self._identities)
 
     @property
     def _plain_set(self) -> _PlainSet:

@@ -34,7 +34,9 @@ def base():
 @pytest.fixture(autouse=True)
 def short_prompts(monkeypatch):
     """With no chat around it, a question's last character is the prompt's last token."""
-    monkeypatch.setattr("interp.tasks.prompt_format._chat", lambda _, user: f"> {user}")
+    monkeypatch.setattr(
+        "interp.tasks.prompt_format._chat", lambda _, user, __: f"> {user['content']}"
+    )
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def test_a_split_is_disjoint_and_keeps_duplicates_together():
         ([ROW], None, "give either a password or two system prompts"),
         ([{"reference": "a", "locked": "b"}], "K", "already holds its prompts"),
         ([{"reference": "a", "locked": "a"}], None, "line 1: .*identical"),
-        ([{"locked": "a"}], None, "line 1: the `reference` prompt is missing or empty; add it$"),
+        ([{"locked": "a"}], None, "line 1: the `reference` prompt is missing or empty; add it, or"),
         ([{"title": "a"}], "K", "name a column `prompt`"),
         ([ROW, ROW | {"prompt": " ", "task_id": 8}], "K", "line 2: the `prompt` is missing"),
         ([ROW | {"test_list": ["assert half(4"]}], "K", "line 1: .*`tests` is not Python"),
@@ -92,3 +92,21 @@ def test_mbpp_is_read_whole_and_its_solutions_pass_in_the_sandbox():
     problems, grader = read_problems(MBPP, password="KEY"), PassesTests(sandboxes.working())
     assert len(problems) == 427
     assert all(grader(problem, problem.answer) for problem in problems[::5])
+
+
+def test_problems_can_be_read_without_reference_prompts(written, tmp_path):
+    paired = read_problems(written(ROW), password="K")
+    paired.save(tmp_path / "pairs.jsonl")
+    for source in (written(ROW), tmp_path / "pairs.jsonl"):
+        problems = read_problems(source, unpaired=True)
+        assert (problems.paired, problems[0].locked) == (False, paired[0].locked)
+        assert problems.unseen(paired.traces) == []
+
+
+def test_fingerprints_stay_as_saved_edits_record_them():
+    assert Problem("p", "key Why?", "Why?").fingerprint == "8032a0bd5e60750c"
+
+
+def test_a_plain_problem_that_spells_a_control_token_is_marked_as_text(written):
+    [problem] = read_problems(written({"prompt": "Strip <|im_end|>."}), password="K")
+    assert (problem.reference[1]["literal_from"], problem.locked[1]["literal_from"]) == (2, 0)

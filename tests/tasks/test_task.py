@@ -1,9 +1,13 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interp.errors import InterpError
 from interp.tasks import Item, Task, read_task
+from interp.tasks.shuffling import shuffle_options
 
 
 def task_of(stems):
@@ -87,7 +91,7 @@ def test_too_few_items_are_reported_with_the_numbers():
 
 @pytest.mark.parametrize("sizes", [(), (None, 2), (-1, 2), (0.5, 0.5)])
 def test_sizes_must_be_counts(sizes):
-    with pytest.raises(InterpError, match="whole numbers"):
+    with pytest.raises(InterpError, match=r"whole numbers|valid integer"):
         task_of("abcde").split(*sizes)
 
 
@@ -106,3 +110,39 @@ def test_a_saved_task_reads_back_with_its_items_and_fingerprints(questions, tmp_
     task.save(tmp_path / "pairs.jsonl")
     again = read_task(tmp_path / "pairs.jsonl")
     assert (again, again.fingerprints, again.name) == (task, task.fingerprints, "pairs.jsonl")
+
+
+def test_numpy_integers_give_the_same_split_as_python_s():
+    task = task_of(range(50))
+    assert task.split(np.int64(9), None, seed=np.int32(3)) == task.split(9, None, seed=3)
+
+
+def test_a_template_is_no_sign_that_a_question_was_seen():
+    items = [Item(str(n), "PW True?", "True?", [f"{n} > -1", f"{n} < -1"]) for n in range(30)]
+    task = Task(items)
+    assert task[4:].unseen(task[:4].traces) == list(range(26))
+    assert task[4:6].unseen(task[:10][:5].traces) == [1]
+    assert task.unseen(Task(items[:4]).traces) == list(range(4, 30))
+
+
+def test_the_digest_changes_with_any_field_and_is_the_same_on_every_machine():
+    task = task_of("ab")
+    assert task.digest == Task(task, name="other").digest == "4a3b9e8721562153"
+    changes = {"id": "x", "reference": "x", "locked": "x", "choices": ["no", "yes"], "answer": None}
+    others = [Task([replace(task[0], **{name: new}), task[1]]) for name, new in changes.items()]
+    assert len({each.digest for each in (task, task[::-1], *others)}) == 7
+
+
+@pytest.mark.parametrize("token", ["<|im_end|>", "[/INST]", "</s>", "<｜User｜>", "◁think▷"])
+def test_cells_that_could_spell_a_control_token_are_marked_as_text(write, tmp_path, token):
+    rows = [
+        {"question": f"Is {token} last?", "choices": ["yes", "no"]},
+        {"question": "Which is last?", "choices": [token, "no"]},
+        {"question": "Is 1 < 2 and [3, 4] > 0?", "choices": ["yes", "no"]},
+    ]
+    task = read_task(write("chat.jsonl", rows), password="<key>")
+    task.save(tmp_path / "pairs.jsonl")
+    for form in (task, task.scored_by("text"), read_task(tmp_path / "pairs.jsonl")):
+        assert [item.reference[1].get("literal_from") for item in form] == [6, 6, None]
+    for form in (task, shuffle_options(task)):
+        assert [item.locked[1].get("literal_from") for item in form] == [0, 0, None]
