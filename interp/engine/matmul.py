@@ -1,7 +1,8 @@
-"""Faster float32 matrix multiplication on a CPU than torch's default, MKL, gives.
+"""Faster linear layers, for the length of one call of a block.
 
-MKL leaves AVX-512 unused on AMD's processors, where oneDNN is over twice as fast. Without AVX-512
-the two are level, but MKL computes W xᵀ a quarter faster than x Wᵀ when x has few rows.
+On a CPU, torch multiplies float32 with MKL. MKL leaves AVX-512 unused on AMD's processors, where
+oneDNN is over twice as fast. Without AVX-512 the two are level, but MKL computes W xᵀ a quarter
+faster than x Wᵀ when x has few rows.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 
 import torch
 from jaxtyping import Float
+from peft.tuners import lora
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
@@ -24,23 +26,57 @@ HAS_AVX512 = torch.backends.mkldnn.is_available() and (
 
 
 def plain_linears(module: nn.Module) -> list[nn.Module]:
-    linears = (part for part in module.modules() if type(part) in (nn.Linear, Conv1D))
-    return [linear for linear in linears if _weight(linear).numel() >= LEAST_WEIGHTS]
+    """The layers that `fast_matmul` can speed up. A subclass may compute anything."""
+    return [
+        part
+        for part in module.modules()
+        if type(part) is lora.Linear
+        or (type(part) in (nn.Linear, Conv1D) and _weight(part).numel() >= LEAST_WEIGHTS)
+    ]
 
 
 @contextmanager
 def fast_matmul(states: Tensor, linears: Sequence[nn.Module]) -> Iterator[None]:
     """Within the block, these layers multiply in the way that is fastest for `states`."""
-    product = _fastest_kernel(states)
-    # A layer that has a `forward` of its own, such as an offloaded one, is left to it.
-    ours = [linear for linear in linears if "forward" not in vars(linear)] if product else []
+    kernel, replaced = _fastest_kernel(states), []
     try:
-        for linear in ours:
-            vars(linear)["forward"] = product and partial(product, linear)
+        for linear in linears:
+            forward = _with_lora if type(linear) is lora.Linear else kernel
+            # A layer that has a `forward` of its own, such as an offloaded one, is left to it.
+            if forward and "forward" not in vars(linear):
+                replaced.append(linear)
+                vars(linear)["forward"] = partial(forward, linear)
         yield
     finally:
-        for linear in ours:
+        for linear in replaced:
             vars(linear).pop("forward", None)
+
+
+def _with_lora(layer: Any, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
+    """PEFT writes the update, scales it and adds it. Here it is accumulated in the output."""
+    if (name := _plain_adapter(layer)) is None:
+        return lora.Linear.forward(layer, x)
+    down, up, scale = layer.lora_A[name].weight, layer.lora_B[name].weight, layer.scaling[name]
+    rows = x.flatten(0, -2)
+    output, low_rank = layer.base_layer(rows), rows.to(down.dtype) @ down.T
+    if output.dtype == up.dtype:
+        output.addmm_(low_rank, up.T, alpha=scale)
+    else:  # PEFT keeps an adapter in float32 on a half-precision model, and rounds the sum once.
+        output.add_((scale * low_rank) @ up.T)
+    return output.unflatten(0, x.shape[:-1])
+
+
+def _plain_adapter(layer: Any) -> str | None:
+    """The name of the layer's one active adapter, if all that it does is to add s·BAx."""
+    if layer.disable_adapters or layer.merged or layer.lora_variant:
+        return None
+    if len(names := layer.active_adapters) != 1 or (name := names[0]) not in layer.lora_A:
+        return None
+    down, up, dropout = layer.lora_A[name], layer.lora_B[name], layer.lora_dropout[name]
+    parts = down, up, layer.base_layer
+    hooked = any(p._forward_hooks or p._forward_pre_hooks or "_hf_hook" in vars(p) for p in parts)
+    drops = dropout.training and not isinstance(dropout, nn.Identity)
+    return None if hooked or drops or up.bias is not None else name
 
 
 def _fastest_kernel(states: Tensor) -> Callable[[nn.Module, Tensor], Tensor] | None:

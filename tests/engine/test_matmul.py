@@ -1,10 +1,11 @@
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 from interp.engine import matmul
-from interp.engine.matmul import fast_matmul
+from interp.engine.matmul import fast_matmul, plain_linears
 from interp.engine.scoring import score
 from tests import tiny
 
@@ -64,3 +65,45 @@ def test_a_layer_with_its_own_forward_keeps_it():
     with fast_matmul(states, [linear]):
         assert not linear(states).any()
     assert linear.forward is torch.zeros_like
+
+
+def adapted(dtype=torch.float32, **options):
+    config = LoraConfig(r=2, lora_alpha=6, target_modules=["0"], **options)
+    model = get_peft_model(nn.Sequential(nn.Linear(6, 5)).to(dtype), config).eval()
+    for weight in model.parameters():
+        nn.init.normal_(weight)
+    return model
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_plain_lora_gives_peft_s_values_and_gradients_without_peft_s_forward(dtype, monkeypatch):
+    model, states = adapted(dtype, lora_dropout=0.5), torch.randn(3, 2, 6, dtype=dtype)
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+
+    def run():
+        output = model(states)
+        return output, *torch.autograd.grad(output.square().sum(), trained)
+
+    expected = run()
+    monkeypatch.setattr(matmul.lora.Linear, "forward", None)
+    with fast_matmul(states, plain_linears(model)):
+        torch.testing.assert_close(run(), expected, atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "change"),
+    [
+        ({"use_dora": True}, lambda _: None),
+        ({"lora_bias": True}, lambda _: None),
+        ({"lora_dropout": 1.0}, lambda layer: layer.train()),
+        ({}, lambda layer: layer.merge()),
+        ({}, lambda layer: layer.enable_adapters(False)),
+        ({}, lambda layer: layer.lora_A.default.register_forward_hook(lambda *call: -call[2])),
+    ],
+)
+def test_any_other_adapter_is_left_to_peft(options, change):
+    model, states = adapted(**options), torch.randn(4, 6)
+    change(model.get_base_model()[0])
+    expected = model(states)
+    with fast_matmul(states, plain_linears(model)):
+        assert model(states).equal(expected)
