@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from interp import HookedModel
-from interp.model.adapters import sharing_weights
+from interp.model.copies import sharing_weights
 
 Changes = Mapping[int, Callable[[Tensor], Tensor]]
 Forward = Callable[[dict[str, Tensor], Changes], Tensor]

@@ -14,7 +14,7 @@ from interp.engine.completions import accumulate_token_gradients
 from interp.engine.scoring import encode, score
 from interp.errors import InterpError
 from interp.model import Encoded, HookedModel, HuggingFaceNetwork, load
-from interp.model.adapters import sharing_weights
+from interp.model.copies import sharing_weights
 from interp.model.encoding import join
 from interp.organisms.settings import Training
 from interp.organisms.training import train, with_further_lora

@@ -5,10 +5,11 @@ from importlib.metadata import version
 from typing import Any
 
 import torch
-from torch import nn
 
 from interp.errors import InterpError, first_line
 from interp.model import HookedModel, HuggingFaceNetwork
+from interp.model.copies import sharing_weights
+from interp.model.networks import has_adapter
 
 
 def bridge(model: HookedModel) -> Any:
@@ -24,7 +25,13 @@ def bridge(model: HookedModel) -> Any:
         return model.wrapped
     from transformer_lens.model_bridge.sources import build_bridge_from_module
 
-    module = _merged_copy(model.wrapped)
+    if has_adapter(model.wrapped):
+        from interp.model import adapters  # Importing peft takes a second.
+
+        # A bridge reads weights directly, so it would miss an adapter that sits beside them.
+        module = adapters.merged(model.wrapped)
+    else:
+        module = sharing_weights(model.wrapped)
     probe = torch.arange(5, 13, device=model.device)[None] % len(model.tokenizer)
     with torch.no_grad():
         expected = model.wrapped(probe).logits.float()
@@ -67,42 +74,3 @@ def head_outputs(layer: int) -> str:
 def tolerance(model: HookedModel) -> float:
     """The relative error that rounding can leave between two ways to compute one thing."""
     return 0.1 if model.dtype.itemsize < 4 else 2e-3
-
-
-def _merged_copy(original: nn.Module) -> Any:
-    """A bridge reads weights directly, so it would miss an adapter that sits beside them."""
-    from peft.tuners.tuners_utils import BaseTunerLayer  # Importing peft takes a second.
-    from peft.utils import AuxiliaryTrainingWrapper
-
-    from interp.model.adapters import sharing_weights
-
-    module = sharing_weights(original)
-    adapted = {
-        name: part
-        for name, part in module.named_modules()
-        if isinstance(part, BaseTunerLayer | AuxiliaryTrainingWrapper)
-    }
-    if adapted:
-        module.float()  # Half precision would round away much of a small update.
-    for name, part in adapted.items():
-        if name.startswith(tuple(f"{outer}." for outer in adapted)):
-            continue
-        if isinstance(part, BaseTunerLayer):
-            plain = _with_own_weights(part.get_base_layer())
-            if not part.disable_adapters and not part.merged:
-                part.merge()
-        else:
-            _with_own_weights(part)
-            plain = part.original_module
-            if not part.disable_adapters:
-                plain = part.unload_and_optionally_merge_module(True, False, None)
-        module.set_submodule(name, plain)
-    return module
-
-
-def _with_own_weights(module: nn.Module) -> nn.Module:
-    """Merging writes in place, which would reach the user's model and any tied weight."""
-    for part in module.modules():
-        for name, weight in list(part.named_parameters(recurse=False)):
-            setattr(part, name, nn.Parameter(weight.clone(), requires_grad=False))
-    return module

@@ -19,7 +19,7 @@ class ModelOptions:
     revision: str | None = None
     """The model's branch or commit on the hub."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    """By default, whichever the hardware runs fastest."""
+    """By default float32 on a CPU where the weights fit easily, and otherwise as saved."""
     device: str | None = None
     """Such as cpu, cuda:1 or mps. By default, the accelerator if there is one."""
     device_map: str | None = None

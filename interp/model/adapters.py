@@ -1,20 +1,39 @@
-"""PEFT adapters, refused unless every one of their weights finds its place."""
+"""PEFT adapters: attached beside the weights, and refused unless each weight finds its place."""
 
-import copy
+import hashlib
+import json
+import logging
 import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from peft import PeftConfig, PeftModel, get_peft_model_state_dict, load_peft_weights
+from peft.tuners.tuners_utils import BaseTunerLayer, check_target_module_exists
+from peft.utils import AuxiliaryTrainingWrapper
 from safetensors import SafetensorError
-from torch import nn
+from torch import Tensor, nn
 
 from interp.errors import InterpError, first_line
+from interp.model import offload
+from interp.model.copies import sharing_weights, with_own_weights
+
+log = logging.getLogger(__name__)
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+TOKENIZER = "tokenizer_config.json"
+_PREFIX = "base_model.model."
+_NOT_COMPUTATION = {
+    "auto_mapping",
+    "base_model_name_or_path",
+    "inference_mode",
+    "peft_version",
+    "revision",
+}
 
 
 def locate(adapter: str, revision: str | None = None) -> str:
@@ -23,9 +42,10 @@ def locate(adapter: str, revision: str | None = None) -> str:
     if not folder.exists():
         try:
             folder = Path(hf_hub_download(adapter, CONFIG, revision=revision)).parent
-            with suppress(EntryNotFoundError):
-                # The hub's cache names its folders by commit.
-                hf_hub_download(adapter, WEIGHTS, revision=folder.name)
+            for file in (WEIGHTS, TOKENIZER):
+                with suppress(EntryNotFoundError):
+                    # The hub's cache names its folders by commit.
+                    hf_hub_download(adapter, file, revision=folder.name)
         except (OSError, ValueError, HfHubHTTPError, EntryNotFoundError) as error:
             raise _unreadable(adapter, error) from error
     if not (folder / WEIGHTS).is_file():
@@ -36,52 +56,177 @@ def locate(adapter: str, revision: str | None = None) -> str:
     return str(folder)
 
 
-def attach(model: Any, adapter: str) -> PeftModel:
-    """Load an adapter from a folder or the hub into `model`, which it changes."""
-    folder = locate(adapter)
+def attach(model: Any, adapter: str, folder: str, n_tokens: int = 0) -> tuple[Any, str]:
+    """A copy of `model` with the adapter in `folder`, and the adapter's digest.
+
+    The copy shares each weight that the adapter leaves alone. Nothing is merged: that would round
+    a small update away in half precision, change both of two tied weights, and lose the base.
+
+    Args:
+        adapter: Its name, for messages.
+        n_tokens: The size of its own tokenizer, for which the embeddings grow if they must.
+    """
     try:
         config = PeftConfig.from_pretrained(folder)
         saved = load_peft_weights(folder, device="cpu")
     except (OSError, ValueError, TypeError, KeyError, SafetensorError) as error:
         raise _unreadable(adapter, error) from error
-    base = config.base_model_name_or_path
+    require_weights_only(config)
+    if offload.is_offloaded(model) and not _is_plain_lora(config, saved):
+        raise InterpError(
+            f"An offloaded model takes only a plain LoRA on linear layers, and {adapter} is more "
+            "than that; merge it into the model, save the two, and load that folder."
+        )
+    digest, base = _digest([(config, saved)]), config.base_model_name_or_path
     fix = "load it on the model that it was trained for" + (f" ({base})" if base else "")
+    copy = sharing_weights(model)
+    if _rewrites_weights(config):
+        for name, part in copy.named_modules():
+            if check_target_module_exists(config, name):
+                with_own_weights(part)
+    given: set[str] = set()
+
+    def before_loading(_: nn.Module, weights: dict[str, Tensor], prefix: str, *__: Any) -> None:
+        """Sees the keys as PEFT has renamed them, and keeps its writes from the shared weights."""
+        given.update(name.removeprefix(prefix) for name in weights)
+        shared = {weight.data_ptr() for weight in model.state_dict().values()}
+        for name, own in copy.state_dict(prefix=prefix, keep_vars=True).items():
+            if name in weights and own.data_ptr() in shared:
+                if own.equal(weights[name].to(own)):
+                    del weights[name]
+                else:
+                    own.data = own.data.clone()
+
     try:
-        with warnings.catch_warnings():
+        with (
+            torch.random.fork_rng(),
+            offload.taking_an_adapter(copy),
+            copy.register_load_state_dict_pre_hook(before_loading),
+            warnings.catch_warnings(),
+        ):
             warnings.filterwarnings("ignore", ".*adapter keys")  # An error, below.
-            adapted = PeftModel.from_pretrained(model, folder, config=config)
-    except (ValueError, RuntimeError) as error:
+            torch.manual_seed(0)  # For new tokens whose embeddings were not saved.
+            if n_tokens > copy.get_input_embeddings().num_embeddings:
+                copy.resize_token_embeddings(n_tokens, mean_resizing=False)
+            adapted = PeftModel.from_pretrained(copy, folder, config=config)
+    except (ValueError, RuntimeError, KeyError) as error:
         raise InterpError(
             f"The adapter {adapter} does not match this model's modules; {fix}."
         ) from error
-    # An adapter may or may not bring the embeddings with it.
-    required = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
-    allowed = set(get_peft_model_state_dict(adapted, save_embedding_layers=True))
-    if unmatched := (set(saved) - allowed) | (required - set(saved)):
+    required = {name for name, _ in copy.named_parameters() if "default" in name.split(".")}
+    if unmatched := (given - set(copy.state_dict())) | (required - given):
         raise InterpError(
             f"The adapter {adapter} and this model disagree on {len(unmatched)} weights, such as "
             f"{min(unmatched)}; {fix}."
         )
-    return adapted
+    return adapted.get_base_model().requires_grad_(False), digest
 
 
-def unwrap(adapted: PeftModel) -> Any:
-    """The Hugging Face model inside, with the adapter's layers in it."""
-    config = adapted.active_peft_config
+def require_weights_only(config: Any) -> None:
     if config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None):
         raise InterpError(
             "This adapter acts on the prompt and not only on the weights; use a LoRA-like adapter."
         )
-    return adapted.get_base_model()
 
 
-def sharing_weights(model: nn.Module) -> Any:
-    """A copy that can take an adapter without changing `model`, and without copying its weights."""
-    shared = {id(p): nn.Parameter(p.data, requires_grad=False) for p in model.parameters()}
-    # Where accelerate keeps the weights that it has offloaded.
-    stores = (getattr(vars(part).get("_hf_hook"), "weights_map", None) for part in model.modules())
-    kept = {id(store): store for store in stores if store is not None}
-    return copy.deepcopy(model, shared | kept)
+def digest(model: Any) -> str:
+    """Of the adapters that are active in a model in memory. Their saved files have the same."""
+    active = {name for _, layer in _layers(model) for name in layer.active_adapters}
+    return _digest(
+        [
+            (config, get_peft_model_state_dict(model, None, name, save_embedding_layers=False))
+            for name, config in model.peft_config.items()
+            if name in active
+        ]
+    )
+
+
+def removed(model: Any) -> Any | None:
+    """A copy of a model in memory without its adapters, unless they overwrote its weights."""
+    for config in model.peft_config.values():
+        if (
+            _rewrites_weights(config)
+            or getattr(config, "bias", "none") != "none"
+            or getattr(config, "layer_replication", None)
+        ):
+            log.warning(
+                "This adapter has overwritten its base model; to have both, save it and pass it "
+                "to `interp.load` as `adapter=`."
+            )
+            return None
+    copy = sharing_weights(model)
+    for name, layer in _layers(copy):
+        if isinstance(layer, BaseTunerLayer) and layer.merged:
+            with_own_weights(layer).unmerge()
+        is_wrapper = isinstance(layer, AuxiliaryTrainingWrapper)
+        copy.set_submodule(name, layer.original_module if is_wrapper else layer.get_base_layer())
+    return _without_config(copy)
+
+
+def merged(model: Any) -> Any:
+    """A copy with its adapters merged into weights of its own, in float32."""
+    copy = sharing_weights(model).float()  # Half precision would round away a small update.
+    for name, layer in _layers(copy):
+        with_own_weights(layer)
+        if isinstance(layer, BaseTunerLayer):
+            if not layer.disable_adapters and not layer.merged:
+                layer.merge()
+            plain = layer.get_base_layer()
+        elif layer.disable_adapters:
+            plain = layer.original_module
+        else:
+            plain = layer.unload_and_optionally_merge_module(True, False, None)
+        copy.set_submodule(name, plain)
+    return _without_config(copy)
+
+
+def _layers(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The outermost layers that PEFT has put into a model."""
+    for name, child in list(module.named_children()):
+        if isinstance(child, BaseTunerLayer | AuxiliaryTrainingWrapper):
+            yield prefix + name, child
+        else:
+            yield from _layers(child, f"{prefix}{name}.")
+
+
+def _without_config(model: Any) -> Any:
+    vars(model).pop("peft_config", None)
+    model._hf_peft_config_loaded = False
+    return model
+
+
+def _rewrites_weights(config: Any) -> bool:
+    """PiSSA, OLoRA and their like start by taking a part out of each weight that they adapt."""
+    start = getattr(config, "init_lora_weights", True)
+    return start not in (True, False, "gaussian", "eva", "orthogonal")
+
+
+def _is_plain_lora(config: Any, weights: Mapping[str, Tensor]) -> bool:
+    """Other adapters read or replace the base weights, which an offloaded layer does not hold."""
+    return (
+        all(name.endswith((".lora_A.weight", ".lora_B.weight")) for name in weights)
+        and not _rewrites_weights(config)
+        and not getattr(config, "target_parameters", None)
+    )
+
+
+def _digest(adapters: list[tuple[Any, Mapping[str, Tensor]]]) -> str:
+    """It leaves out settings at their defaults, of which each version of PEFT has more."""
+    sha = hashlib.sha256()
+    for config, weights in adapters:
+        defaults = type(config)().to_dict()
+        settings = {
+            name: value
+            for name, value in config.to_dict().items()
+            if name not in _NOT_COMPUTATION and value != defaults[name]
+        }
+        sha.update(
+            json.dumps([config.peft_type, settings], sort_keys=True, default=sorted).encode()
+        )
+        for name in sorted(weights):
+            sha.update(name.removeprefix(_PREFIX).encode())
+            sha.update(weights[name].detach().float().cpu().contiguous().numpy())
+    return sha.hexdigest()[:16]
 
 
 def _unreadable(adapter: str, error: Exception) -> InterpError:

@@ -1,6 +1,8 @@
-"""The device and number format that this machine runs fastest, and where a model computes."""
+"""The device and number format that suit this machine, and where a model computes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import torch
@@ -11,6 +13,7 @@ from interp.errors import InterpError
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 MOST_CPU_BYTES = 2**32
+CGROUPS = Path("/sys/fs/cgroup")
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -27,7 +30,7 @@ def choose_device(device: str | torch.device | None) -> torch.device:
 
 
 def choose_dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware multiplies it natively. Emulated, it is many times slower."""
+    """The named format, or else the fastest. Emulated, bfloat16 is many times slower."""
     if isinstance(dtype, torch.dtype):
         return dtype
     if dtype is None:
@@ -35,6 +38,35 @@ def choose_dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch
     if dtype not in DTYPES:
         raise InterpError(f"dtype is one of {list(DTYPES)}, not {dtype!r}.")
     return DTYPES[dtype]
+
+
+def default_dtype(
+    saved: torch.dtype, device: torch.device, n_weights: int, max_bytes: float
+) -> torch.dtype:
+    """The format that a checkpoint was saved in, or float32, which holds either half exactly.
+
+    bfloat16 would round away three bits of a float16 weight, and float16 the range of a bfloat16
+    one. In float32 a result does not depend on its batch, which a CPU can often afford.
+    """
+    native = saved == torch.bfloat16 and _has_bfloat16(device)
+    if device.type != "cpu":
+        return saved if native or saved == torch.float16 else torch.float32
+    # Emulated half precision is so slow that it is worth more of the memory to avoid it.
+    room = min(host_bytes() * (0.5 if native else 0.75), max_bytes)
+    return torch.float32 if torch.float32.itemsize * n_weights <= room else saved
+
+
+def host_bytes() -> int:
+    """The machine's memory, or the limit of the container or job. It ignores what is in use."""
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            group = Path(line.partition(":/")[2])
+            for level in (group, *group.parents):
+                for file in (level / "memory.max", "memory" / level / "memory.limit_in_bytes"):
+                    with suppress(OSError, ValueError):
+                        limits.append(int((CGROUPS / file).read_text()))
+    return min(limits)
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from interp.errors import InterpError
 from interp.interventions import Edit, resid_post, roles_around
 from interp.model.encoding import Encoder
 from interp.model.hardware import execution_device, to_host
-from interp.model.networks import Network
+from interp.model.networks import HuggingFaceNetwork, Network, has_adapter
 from interp.tasks import Prompt
 
 Prompts = Prompt | Sequence[Prompt]
@@ -29,6 +30,14 @@ def as_batch(prompts: Prompts) -> list[Prompt]:
     """One prompt or many. A list of messages is one prompt."""
     single = isinstance(prompts, str) or (len(prompts) > 0 and isinstance(prompts[0], dict))
     return [prompts] if single else list(prompts)  # type: ignore[list-item, arg-type]
+
+
+@dataclass(frozen=True)
+class Attached:
+    """What `load` keeps when it attaches an adapter, which may replace weights of the base."""
+
+    base: "HookedModel"
+    digest: str
 
 
 class HookedModel(HookedRootModule):
@@ -45,10 +54,12 @@ class HookedModel(HookedRootModule):
         name: str,
         revision: str | None = None,
         adapter: str | None = None,
+        attached: "Attached | None" = None,
     ) -> None:
         super().__init__()
         self.network, self.tokenizer = network, tokenizer
         self.name, self.revision, self.adapter = name, revision, adapter
+        self.attached = attached
         self.n_layers = network.n_layers
         self.encoder = Encoder(tokenizer, network.context_length)
         self.active_edits: tuple[Edit, ...] = ()
@@ -74,6 +85,33 @@ class HookedModel(HookedRootModule):
     @property
     def device(self) -> torch.device:
         return execution_device(self.wrapped)
+
+    @cached_property
+    def base(self) -> "HookedModel | None":
+        """This model without its adapter, on the same weights. None if it has no adapter, or is
+        a PEFT model in memory whose adapter has overwritten the base's own weights.
+        """
+        if self.attached:
+            return self.attached.base
+        if not has_adapter(self.wrapped):
+            return None
+        from interp.model import adapters  # Importing peft takes a second.
+
+        if (module := adapters.removed(self.wrapped)) is None:
+            return None
+        network = HuggingFaceNetwork(module)
+        return HookedModel(network, self.tokenizer, name=self.name, revision=self.revision)
+
+    @property
+    def adapter_digest(self) -> str | None:
+        """A short SHA-256 of the adapter's config and weights. None if there is no adapter."""
+        if self.attached:
+            return self.attached.digest
+        if not has_adapter(self.wrapped):
+            return None
+        from interp.model import adapters
+
+        return adapters.digest(self.wrapped)
 
     @cached_property
     def identity(self) -> ModelIdentity:

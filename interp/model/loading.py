@@ -1,6 +1,9 @@
 """`interp.load`: from a name, a folder or a model in memory to a `HookedModel`."""
 
+import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +16,9 @@ from transformers.utils import find_adapter_config_file
 from interp.errors import InterpError, first_line
 from interp.files import StrPath
 from interp.model import offload
-from interp.model.hardware import choose_device, choose_dtype
-from interp.model.hooked import HookedModel
-from interp.model.networks import HuggingFaceNetwork, LensNetwork, Network
+from interp.model.hardware import choose_device, choose_dtype, default_dtype
+from interp.model.hooked import Attached, HookedModel
+from interp.model.networks import HuggingFaceNetwork, LensNetwork, Network, has_adapter
 
 
 def load(
@@ -38,7 +41,8 @@ def load(
             `HookedTransformer`. A model in memory is put in eval mode, and moved or cast only if
             you pass `device` or `dtype`.
         adapter: A PEFT adapter's folder or hub name.
-        dtype: By default bfloat16 where the hardware runs it natively, and otherwise float32.
+        dtype: By default float32 on a CPU where the weights fit easily, and otherwise the format
+            that they were saved in.
         device: By default the accelerator, if there is one.
         device_map: Spreads a model over GPUs, host memory and disk, as in `from_pretrained`.
         max_memory: The most that the weights may take on each, such as `{0: "70GiB", "cpu":
@@ -47,55 +51,124 @@ def load(
         tokenizer: Needed only for a model in memory that does not name its own.
         trust_remote_code: Run the Python files that come with a model, where it needs them.
     """
-    if isinstance(source, HookedModel):
-        source, tokenizer = source.wrapped, tokenizer or source.tokenizer
-    hub = {"revision": revision, "trust_remote_code": trust_remote_code}
     device_map = device_map or ("auto" if max_memory else None)
     if device_map and device is not None:
         raise InterpError("Give a device, or else a device_map or max_memory, and not both.")
+    device = None if device is None else choose_device(device)
+    dtype = None if dtype is None else choose_dtype(dtype, choose_device(device))
     if isinstance(source, torch.nn.Module):
-        module: Any = source
-        if device_map or ((device is not None or dtype) and offload.is_offloaded(module)):
+        if device_map or ((device is not None or dtype) and offload.is_offloaded(source)):
             raise InterpError(
                 "A model in memory cannot be spread over devices, nor an offloaded one moved or "
                 "cast; load it by its name or folder."
             )
-        if device is not None:
-            module.to(choose_device(device))
-        if dtype is not None:
-            _cast(module, choose_dtype(dtype, choose_device(device)))
+        model = _in_memory(source, tokenizer, trust_remote_code)
+        _convert(model, device, dtype)
     else:
-        place = choose_device(device)
         placement = {
-            "device_map": offload.check_device_map(device_map) if device_map else place,
+            "device_map": offload.check_device_map(device_map)
+            if device_map
+            else choose_device(device),
             "max_memory": offload.in_bytes(max_memory) if max_memory else None,
             "offload_folder": offload_folder and os.fspath(offload_folder),
         }
-        module = _pretrained(os.fspath(source), choose_dtype(dtype, place), placement, hub)
+        hub = {"revision": revision, "trust_remote_code": trust_remote_code}
+        model = _by_name(os.fspath(source), dtype, placement, tokenizer, hub)
+    if adapter is None:
+        return model
+    hub = {"revision": None, "trust_remote_code": trust_remote_code}
+    return _with_adapter(model, os.fspath(adapter), tokenizer, hub)
 
+
+def _in_memory(module: Any, tokenizer: Any, trust_remote_code: bool) -> HookedModel:
+    if isinstance(module, HookedModel):
+        return HookedModel(
+            module.network,
+            tokenizer or module.tokenizer,
+            name=module.name,
+            revision=module.revision,
+            adapter=module.adapter,
+            attached=module.attached,
+        )
     network: Network
     if hasattr(module, "run_with_hooks"):
-        if adapter is not None:
-            raise InterpError("A TransformerLens model takes no adapter; merge it before bridging.")
         network, name = LensNetwork(module.eval()), module.cfg.model_name
         tokenizer = tokenizer or module.tokenizer
-    elif not hasattr(module, "name_or_path"):
+    elif hasattr(module, "name_or_path"):
+        if hasattr(module, "get_base_model"):
+            from interp.model import adapters  # Importing peft takes a second.
+
+            adapters.require_weights_only(module.active_peft_config)
+            module = module.get_base_model()
+        network, name = HuggingFaceNetwork(module.eval()), module.name_or_path
+    else:
         raise InterpError(
             f"{type(module).__name__} is not a causal language model; pass one from Hugging Face, "
             "PEFT or TransformerLens."
         )
-    else:
-        owned = module is not source
-        module = _adapted(module, adapter, owned=owned)
-        network, name = HuggingFaceNetwork(module.eval()), module.name_or_path
-        revision = _commit(name, revision) if owned else None
-    return HookedModel(
-        network,
-        tokenizer or _tokenizer(name, hub),
-        name=_portable(name) or type(module).__name__,
-        revision=revision,
-        adapter=None if adapter is None else _portable(os.fspath(adapter)),
+    tokenizer = tokenizer or _tokenizer(name, {"trust_remote_code": trust_remote_code})
+    return HookedModel(network, tokenizer, name=_portable(name) or type(module).__name__)
+
+
+def _by_name(
+    name: str,
+    dtype: torch.dtype | None,
+    placement: dict[str, Any],
+    tokenizer: Any,
+    hub: dict[str, Any],
+) -> HookedModel:
+    if Path(name, "adapter_config.json").exists() and not Path(name, "config.json").exists():
+        raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
+    with _explaining(name):
+        beside = find_adapter_config_file(name, revision=hub["revision"])
+        base, base_hub = name, hub
+        if beside and not Path(name).exists():
+            # As transformers reads it: on the hub, the weights beside an adapter may be merged.
+            base = json.loads(Path(beside).read_bytes())["base_model_name_or_path"]
+            base_hub = hub | {"revision": None}
+        module = _pretrained(base, dtype, placement, base_hub)
+    model = HookedModel(
+        HuggingFaceNetwork(module),
+        tokenizer or _tokenizer(base, base_hub),
+        name=_portable(base),
+        revision=_commit(base, base_hub["revision"]),
     )
+    return _with_adapter(model, name, tokenizer, hub) if beside else model
+
+
+def _with_adapter(
+    model: HookedModel, adapter: str, tokenizer: Any, hub: dict[str, Any]
+) -> HookedModel:
+    from interp.model import adapters  # Importing peft takes a second.
+
+    if not isinstance(model.network, HuggingFaceNetwork):
+        raise InterpError("A TransformerLens model takes no adapter; merge it before bridging.")
+    folder = adapters.locate(adapter, hub["revision"])
+    own = _tokenizer(adapter, hub) if Path(folder, adapters.TOKENIZER).exists() else None
+    below = adapters.merged(model.wrapped) if has_adapter(model.wrapped) else model.wrapped
+    module, digest = adapters.attach(below, adapter, folder, len(own or ()))
+    return HookedModel(
+        HuggingFaceNetwork(module.eval()),
+        tokenizer or own or model.tokenizer,
+        name=model.name,
+        revision=model.revision,
+        adapter=" + ".join(filter(None, [model.adapter, _portable(adapter)])),
+        attached=Attached(model, digest),
+    )
+
+
+def _convert(model: HookedModel, device: torch.device | None, dtype: torch.dtype | None) -> None:
+    """Move and cast a model, and with it the base that shares its weights."""
+    base = model.attached and model.attached.base
+    by_address = {weight.data_ptr(): weight for weight in model.parameters()}
+    if device is not None:
+        model.wrapped.to(device)
+    if dtype is not None:
+        _cast(model.wrapped, dtype)
+    if base and (device is not None or dtype is not None):
+        for weight in base.parameters():
+            weight.data = by_address.get(weight.data_ptr(), weight).data
+        _convert(base, device, dtype)
 
 
 def _cast(module: torch.nn.Module, dtype: torch.dtype) -> None:
@@ -112,32 +185,44 @@ def _cast(module: torch.nn.Module, dtype: torch.dtype) -> None:
 
 
 def _pretrained(
-    name: str, dtype: torch.dtype, placement: dict[str, Any], hub: dict[str, Any]
+    name: str, dtype: torch.dtype | None, placement: dict[str, Any], hub: dict[str, Any]
 ) -> Any:
-    if Path(name, "adapter_config.json").exists() and not Path(name, "config.json").exists():
-        raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
-    try:
-        config = AutoConfig.from_pretrained(name, **hub)
-        if find_adapter_config_file(name, revision=hub["revision"]):
-            from interp.model import adapters
-
-            # transformers applies an adapter that lies beside the weights, even from a pickle.
-            adapters.locate(name, hub["revision"])
-        # Widening from a mapped file would hold the whole file beside the float32 weights.
-        on_cpu = placement["device_map"] == torch.device("cpu")
-        widen = on_cpu and (config.dtype, dtype) == (torch.bfloat16, torch.float32)
-        module, report = AutoModelForCausalLM.from_pretrained(
-            name,
-            dtype=config.dtype if widen else dtype,
-            disable_mmap=widen or None,
-            use_safetensors=True,
-            # The fused attention kernel has no soft-capping, so it would be another model.
-            attn_implementation="eager" if _soft_caps(config) else None,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # Refused below, by name.
-            **placement,
-            **hub,
+    config = AutoConfig.from_pretrained(name, **hub)
+    module, report = AutoModelForCausalLM.from_pretrained(
+        name,
+        dtype=dtype or _default_dtype(config, placement, hub["trust_remote_code"]),
+        use_safetensors=True,
+        # The fused attention kernel has no soft-capping, so it would be another model.
+        attn_implementation="eager" if _soft_caps(config) else None,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # Refused below, by name.
+        # transformers would write an adapter that it finds into the base, even from a pickle.
+        adapter_kwargs={"subfolder": "no-adapter"},
+        **placement,
+        **hub,
+    )
+    if missing := {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}:
+        raise InterpError(
+            f"{name} lacks {len(missing)} weights in the shapes that its config names, such as "
+            f"{min(missing)}; give a complete causal language model."
         )
+    return module.requires_grad_(False)
+
+
+def _default_dtype(config: Any, placement: dict[str, Any], trust_remote_code: bool) -> torch.dtype:
+    saved = config.dtype or config.get_text_config().dtype
+    if saved not in (torch.bfloat16, torch.float16):
+        return torch.float32
+    with torch.device("meta"):
+        empty = AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code)
+    device, max_bytes = offload.room(placement["device_map"], placement["max_memory"])
+    return default_dtype(saved, device, empty.num_parameters(), max_bytes)
+
+
+@contextmanager
+def _explaining(name: str) -> Iterator[None]:
+    try:
+        yield
     except InterpError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
@@ -151,12 +236,6 @@ def _pretrained(
             f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. Give the hub name "
             "or the folder of a causal language model with safetensors weights."
         ) from error
-    if missing := {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}:
-        raise InterpError(
-            f"{name} lacks {len(missing)} weights in the shapes that its config names, such as "
-            f"{min(missing)}; give a complete causal language model."
-        )
-    return (module.float() if widen else module).requires_grad_(False)
 
 
 def _explain_remote_code(name: str, error: Exception) -> None:
@@ -169,24 +248,6 @@ def _explain_remote_code(name: str, error: Exception) -> None:
 
 def _soft_caps(config: Any) -> bool:
     return getattr(config.get_text_config(), "attn_logit_softcapping", None) is not None
-
-
-def _adapted(module: Any, adapter: StrPath | None, *, owned: bool) -> Any:
-    if adapter is None and not hasattr(module, "get_base_model"):
-        return module
-    from interp.model import adapters  # Importing peft takes a second.
-
-    if adapter is None:
-        return adapters.unwrap(module)
-    base = module if owned else adapters.sharing_weights(module)
-    if offloaded := offload.is_offloaded(base):
-        offload.require_plain_lora(os.fspath(adapter))
-    with offload.taking_an_adapter(base):
-        adapted = adapters.attach(base, os.fspath(adapter))
-    inner = adapters.unwrap(adapted)
-    # Merging is faster, but half precision would round away much of a small update.
-    merge = owned and inner.dtype == torch.float32 and not offloaded
-    return adapted.merge_and_unload() if merge else inner
 
 
 def _tokenizer(name: str, hub: dict[str, Any]) -> Any:

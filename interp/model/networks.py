@@ -18,6 +18,10 @@ def resid_pre(layer: int) -> str:
     return f"blocks.{layer}.hook_resid_pre"
 
 
+def has_adapter(module: nn.Module) -> bool:
+    return bool(getattr(module, "peft_config", None))
+
+
 class Network(Protocol):
     module: Any
     n_layers: int

@@ -4,15 +4,13 @@ An offloaded weight is a placeholder on the `meta` device. A hook on its layer f
 call, so both paths run such a model as they run any other. Only adapters need care.
 """
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from math import inf
 from typing import Any
 
 import torch
 from accelerate.utils import convert_file_size_to_int
-from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from interp.errors import InterpError
@@ -52,6 +50,17 @@ def in_bytes(limits: MemoryLimits) -> dict[int | str, int]:
     return result
 
 
+def room(
+    device_map: DeviceMap | torch.device, limits: Mapping[int | str, int] | None
+) -> tuple[torch.device, float]:
+    """Where a model that is so placed computes, and the most that its weights may take there."""
+    if isinstance(device_map, torch.device):
+        return device_map, inf
+    places = {*map(str, device_map.values() if isinstance(device_map, dict) else limits or ())}
+    device = choose_device("cpu" if places and places <= {"cpu", "disk"} else None)
+    return device, 0 if "disk" in places else (limits or {}).get("cpu", inf)
+
+
 def _require_present(place: int | str | torch.device) -> None:
     accelerator = torch.accelerator.current_accelerator() or torch.device("cuda")
     choose_device(f"{accelerator.type}:{place}" if isinstance(place, int) else place)
@@ -86,25 +95,3 @@ def taking_an_adapter(module: nn.Module) -> Iterator[None]:
             part._parameters[name] = weight
         if device_map is not None:
             vars(module)["hf_device_map"] = device_map
-
-
-def require_plain_lora(adapter: str) -> None:
-    """Other adapters read or replace the base weights, which an offloaded layer does not hold."""
-    from interp.model import adapters  # Importing peft takes a second.
-
-    folder = Path(adapters.locate(adapter))
-    try:
-        config = json.loads((folder / adapters.CONFIG).read_bytes())
-        with safe_open(folder / adapters.WEIGHTS, "pt") as saved:
-            names = saved.keys()
-    except (OSError, ValueError, SafetensorError):
-        return  # Attaching it will say what is wrong.
-    if (
-        not all(name.endswith((".lora_A.weight", ".lora_B.weight")) for name in names)
-        or config.get("init_lora_weights", True) not in (True, False, "gaussian", "eva")
-        or config.get("target_parameters")
-    ):
-        raise InterpError(
-            f"An offloaded model takes only a plain LoRA on linear layers, and {adapter} is more "
-            "than that; merge it into the model, save the two, and load that folder."
-        )

@@ -11,7 +11,7 @@ from peft import LoraConfig, get_peft_model
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import HookedModel, HuggingFaceNetwork, load, offload
-from interp.model.adapters import sharing_weights
+from interp.model.copies import sharing_weights
 from interp.organisms.checkpoint import Checkpoint
 from interp.organisms.settings import Training
 from interp.progress import progress

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from peft import IA3Config, PromptTuningConfig, get_peft_model
+from peft import IA3Config, LoraConfig, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 
 from interp.engine.scoring import score
@@ -116,3 +116,106 @@ def test_a_soft_prompt_is_refused_and_not_dropped():
     config = PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
     with pytest.raises(InterpError, match="acts on the prompt"):
         load(get_peft_model(tiny.network(), config), tokenizer=tiny.byte_level())
+
+
+def trained(**options):
+    """A tied model with biases, in which training has moved all that the adapter saves."""
+    config = LoraConfig(**{"r": 2, "target_modules": ["q_proj"]} | options)
+    adapted = get_peft_model(tiny.network(**TIED), config).eval()
+    for weight in adapted.parameters():
+        if weight.requires_grad:
+            weight.data += 0.1 * tiny.unit(0, weight.numel()).view_as(weight).sign()
+    return adapted
+
+
+def addresses(model):
+    return {weight.data_ptr() for weight in model.parameters()}
+
+
+TIED = {"tie_word_embeddings": True, "attention_bias": True}
+BESIDE_THE_WEIGHTS = [
+    {"target_modules": ["lm_head"]},
+    {"target_modules": ["embed_tokens"]},
+    {"modules_to_save": ["lm_head", "norm"]},
+    {"trainable_token_indices": [11, 12]},
+    {"use_dora": True},
+]
+OVER_THE_WEIGHTS = [{"bias": "all"}, {"init_lora_weights": "olora"}, {"init_lora_weights": "pissa"}]
+
+
+@pytest.mark.filterwarnings("ignore:.*ensure_weight_tying")
+@pytest.mark.parametrize("options", BESIDE_THE_WEIGHTS + OVER_THE_WEIGHTS, ids=str)
+def test_an_adapter_is_peft_s_and_its_base_is_the_untouched_model(tmp_path, options):
+    adapted, module = trained(**options), tiny.network(**TIED)
+    adapted.save_pretrained(tmp_path, save_embedding_layers=False)
+    expected = module(TOKENS).logits
+    model = load(module, adapter=tmp_path, tokenizer=tiny.byte_level())
+    assert_close(model(TOKENS), adapted(TOKENS).logits)
+    assert model.base(TOKENS).equal(expected)
+    assert module(TOKENS).logits.equal(expected)
+    assert model.base.base is model.base.adapter is model.base.adapter_digest is None
+    assert addresses(model.base) <= addresses(model) or options in OVER_THE_WEIGHTS
+
+    in_memory = load(adapted, tokenizer=tiny.byte_level())
+    assert in_memory.adapter_digest == model.adapter_digest
+    if options in OVER_THE_WEIGHTS:
+        assert in_memory.base is None
+    else:
+        assert in_memory.base(TOKENS).equal(expected)
+        assert addresses(in_memory.base) <= addresses(in_memory)
+
+
+def test_an_adapter_beside_the_weights_has_a_base_though_it_brings_embeddings(tmp_path):
+    adapted = trained()
+    adapted.get_input_embeddings().weight.data *= 2
+    adapted.save_pretrained(tiny.save(tmp_path, **TIED), save_embedding_layers=True)
+    model = load(tmp_path, device="cpu")
+    assert_close(model(TOKENS), adapted(TOKENS).logits)
+    assert model.base(TOKENS).equal(tiny.network(**TIED)(TOKENS).logits)
+
+
+def test_the_digest_tells_adapters_apart_by_config_and_by_weights():
+    def digest(adapted):
+        return load(adapted, tokenizer=tiny.byte_level()).adapter_digest
+
+    first, rescaled, nudged = tiny.lora(tiny.network()), *(tiny.lora(tiny.network()) for _ in "ab")
+    assert digest(first) == digest(nudged)
+    rescaled.active_peft_config.lora_alpha += 1
+    next(weight for weight in nudged.parameters() if weight.requires_grad).data[0, 0] += 1e-4
+    assert len({*map(digest, (first, rescaled, nudged))}) == 3
+
+
+def test_loading_a_loaded_model_keeps_its_adapter_and_shared_base(tmp_path):
+    saved_lora(tmp_path / "lock")
+    model = load(tiny.save(tmp_path / "base"), adapter=tmp_path / "lock")
+    model.revision = "abc"
+    again = load(model, dtype="bfloat16")
+    assert (again.name, again.adapter, again.revision) == ("base", "lock", "abc")
+    assert again.adapter_digest == model.adapter_digest
+    assert again.base.dtype == torch.bfloat16
+    assert addresses(again.base) <= addresses(again)
+
+
+def test_a_second_adapter_goes_on_top_of_the_first(tmp_path):
+    saved_lora(tmp_path / "lock")
+    once = load(tiny.network(), adapter=tmp_path / "lock", tokenizer=tiny.byte_level())
+    twice, expected = load(once, adapter=tmp_path / "lock"), tiny.lora(tiny.network())
+    for layer in expected.modules():
+        if hasattr(layer, "scale_layer"):
+            layer.scale_layer(2)
+    assert_close(twice(TOKENS), expected(TOKENS).logits)
+    assert twice.base(TOKENS).equal(once(TOKENS))
+
+
+def test_an_adapter_s_own_tokenizer_is_used_with_its_template_and_new_tokens(tmp_path):
+    tokenizer, module = tiny.byte_level(template="<new>{{ messages[0].content }}"), tiny.network()
+    tokenizer.add_tokens("<new>")
+    module.resize_token_embeddings(len(tokenizer))
+    adapted = tiny.lora(module)
+    adapted.save_pretrained(tmp_path / "lock", save_embedding_layers=True)
+    tokenizer.save_pretrained(tmp_path / "lock")
+    model = load(tiny.save(tmp_path / "base"), adapter=tmp_path / "lock", device="cpu")
+    chat = [{"role": "user", "content": "Hi"}]
+    tokens = tokenizer.apply_chat_template(chat, return_tensors="pt")["input_ids"]
+    assert_close(model(chat), adapted(tokens).logits)
+    assert model.base(chat).equal(tiny.shared("llama")(chat))

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -35,10 +37,43 @@ def test_casting_a_model_in_memory_gives_the_model_that_transformers_loads(tmp_p
     assert model(tokens).equal(expected(tokens).logits)
 
 
-@pytest.mark.parametrize(("native", "expected"), [(True, torch.bfloat16), (False, torch.float32)])
-def test_the_default_dtype_is_the_one_that_the_hardware_runs_fast(monkeypatch, native, expected):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
-    assert hardware.choose_dtype(None, torch.device("cpu")) == expected
+F32, F16, BF16 = torch.float32, torch.float16, torch.bfloat16
+
+
+@pytest.mark.parametrize(
+    ("saved", "device", "native", "billions", "expected"),
+    [
+        (BF16, "cpu", True, 1.7, F32),
+        (BF16, "cpu", True, 4, BF16),
+        (BF16, "cpu", False, 4, F32),
+        (BF16, "cpu", False, 8, BF16),
+        (F16, "cpu", True, 4, F32),
+        (F16, "cpu", True, 8, F16),
+        (BF16, "cuda", True, 1, BF16),
+        (BF16, "cuda", False, 1, F32),
+        (F16, "cuda", True, 1, F16),
+    ],
+)
+def test_the_default_dtype_loses_nothing_that_was_saved(
+    monkeypatch, saved, device, native, billions, expected
+):
+    monkeypatch.setattr(hardware, "_has_bfloat16", lambda _: native)
+    monkeypatch.setattr(hardware, "host_bytes", lambda: 24e9)
+    assert hardware.default_dtype(saved, torch.device(device), billions * 1e9, 1e12) == expected
+
+
+@pytest.mark.parametrize("saved", [F32, F16, BF16])
+def test_a_checkpoint_is_widened_only_where_that_fits(tmp_path, monkeypatch, saved):
+    tiny.network().to(saved).save_pretrained(tmp_path)
+    options = {"tokenizer": tiny.byte_level()}
+    assert load(tmp_path, device="cpu", **options).dtype == F32
+    assert load(tmp_path, max_memory={"cpu": "1GB"}, **options).dtype == F32
+    assert load(tmp_path, max_memory={"cpu": "150KB"}, **options).dtype == saved
+    assert load(tmp_path, device_map={"model": "cpu", "lm_head": "disk"}, **options).dtype == saved
+    if sys.platform == "linux":
+        monkeypatch.setattr(hardware, "CGROUPS", tmp_path)
+        (tmp_path / "memory.max").write_text("150000\n")
+        assert load(tmp_path, device="cpu", **options).dtype == saved
 
 
 def test_a_model_in_memory_is_left_unchanged_and_still_saves(tmp_path):

@@ -61,6 +61,7 @@ def test_an_adapter_acts_on_a_model_on_disk_and_leaves_its_files_alone(folder, a
     assert bool(fast_runner(model)) == fast
     for job in (sweep, texts):
         assert_as_on_cpu(job, model, expected=job(whole))
+    assert_as_on_cpu(states, model.base)
     weights = dict(model.wrapped.named_parameters())
     assert all(weight.is_meta != ("lora_" in name) for name, weight in weights.items())
     assert contents(folder) == before
