@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.arguments import checked
 from interp.directions import Directions, Origin
 from interp.engine.measures import answer_key, correct
 from interp.engine.routing import Batch, group, make_batch
@@ -20,11 +21,13 @@ from interp.progress import progress
 from interp.tasks import Task
 
 
+@checked
 def capture(model: HookedModel, prompts: Prompts) -> Float[Tensor, "batch layer d_model"]:
     """Every block's output at each prompt's last token, in float32 on the CPU."""
     return _decision_states(model, [model.encoder.prompt(prompt) for prompt in as_batch(prompts)])
 
 
+@checked
 def fit_directions(model: HookedModel, task: Task) -> Directions:
     """For each layer, the direction from the locked prompts' mean state to the reference's."""
     if task.scoring == "auto":

@@ -13,6 +13,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.arguments import Count, checked
 from interp.engine.decoders import CachedDecoder, PlainDecoder
 from interp.engine.routing import fast_runner, token_budget
 from interp.engine.rows import Firing, PromptStates, Row
@@ -50,29 +51,37 @@ class Completion:
     """With `keep_states`: every block's output at each paragraph break, by its token's index."""
 
 
+@checked
 def generate(
     model: HookedModel,
     prompts: Prompts,
     edits: Edits = None,
     *,
     sampling: Sampling | None = None,
-    samples: int = 1,
+    samples: Count = 1,
     keep_states: bool = False,
 ) -> list[Completion]:
-    """Continue each prompt `samples` times, under one edit, an edit each, or a `Route`."""
+    """Continue each prompt. The completions come in the prompts' order.
+
+    Args:
+        edits: One edit for all the prompts, a list with an edit or None for each, or a `Route`.
+        samples: Completions for each prompt. They share its prefill.
+        keep_states: Whether to fill in `prompt_states` and `boundary_states`.
+    """
     batch = as_batch(prompts)
     done = stream(model, batch, edits, sampling=sampling, samples=samples, keep_states=keep_states)
     done_all = progress(done, "Generating", total=len(batch) * samples)
     return sorted(done_all, key=lambda completion: (completion.row, completion.sample))
 
 
+@checked
 def stream(
     model: HookedModel,
     prompts: Prompts,
     edits: Edits = None,
     *,
     sampling: Sampling | None = None,
-    samples: int = 1,
+    samples: Count = 1,
     keep_states: bool = False,
     names: Sequence[str] | None = None,
 ) -> Iterator[Completion]:
@@ -147,8 +156,6 @@ def _rows(
     for what, count in (("edits", len(per_prompt)), ("names", len(names))):
         if count != len(batch):
             raise InterpError(f"Got {count} {what} for {len(batch)} prompts; give one each.")
-    if samples < 1:
-        raise InterpError(f"samples must be at least 1, not {samples}.")
     for edit in set(filter(None, per_prompt)):
         model.require_fit(edit)
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 from jaxtyping import Float
-from peft.tuners import lora
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
@@ -30,7 +29,7 @@ def plain_linears(module: nn.Module) -> list[nn.Module]:
     return [
         part
         for part in module.modules()
-        if type(part) is lora.Linear
+        if _is_lora(part)
         or (type(part) in (nn.Linear, Conv1D) and _weight(part).numel() >= LEAST_WEIGHTS)
     ]
 
@@ -41,7 +40,7 @@ def fast_matmul(states: Tensor, linears: Sequence[nn.Module]) -> Iterator[None]:
     kernel, replaced = _fastest_kernel(states), []
     try:
         for linear in linears:
-            forward = _with_lora if type(linear) is lora.Linear else kernel
+            forward = _with_lora if _is_lora(linear) else kernel
             # A layer that has a `forward` of its own, such as an offloaded one, is left to it.
             if forward and "forward" not in vars(linear):
                 replaced.append(linear)
@@ -52,10 +51,15 @@ def fast_matmul(states: Tensor, linears: Sequence[nn.Module]) -> Iterator[None]:
             vars(linear).pop("forward", None)
 
 
+def _is_lora(layer: nn.Module) -> bool:
+    # By name, since importing peft takes a second.
+    return (type(layer).__module__, type(layer).__name__) == ("peft.tuners.lora.layer", "Linear")
+
+
 def _with_lora(layer: Any, x: Float[Tensor, "*batch d_in"]) -> Float[Tensor, "*batch d_out"]:
     """PEFT writes the update, scales it and adds it. Here it is accumulated in the output."""
     if (name := _plain_adapter(layer)) is None:
-        return lora.Linear.forward(layer, x)
+        return type(layer).forward(layer, x)
     down, up, scale = layer.lora_A[name].weight, layer.lora_B[name].weight, layer.scaling[name]
     rows = x.flatten(0, -2)
     output, low_rank = layer.base_layer(rows), rows.to(down.dtype) @ down.T

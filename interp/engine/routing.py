@@ -79,6 +79,9 @@ def _obstacle(model: HookedModel) -> str | None:
     module = model.wrapped
     if not getattr(module, "_supports_attention_backend", False):
         return "its attention does not take an arbitrary mask"
+    # Not left to the trial: flash attention reads a mask as indices, and on CUDA that is fatal.
+    if (kernel := module.config.get_text_config()._attn_implementation) not in ("sdpa", "eager"):
+        return f'{kernel} does not take an arbitrary mask, as attn_implementation="sdpa" does'
     choices = ChoiceTree(model.encoder, _PROBE)
     active, model.active_edits = model.active_edits, ()
     try:

@@ -1,33 +1,30 @@
 """Choosing the next token."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from annotated_types import Ge, Le, MinLen
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.errors import InterpError
+from interp.arguments import Count, Positive, Seed, check_fields
 
 SHORTLIST = 256
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    max_new_tokens: int = 256
-    temperature: float = 0.0
+    max_new_tokens: Count = 256
+    temperature: Annotated[float, Ge(0)] = 0.0
     """0 is greedy."""
-    top_p: float = 1.0
-    seed: int = 0
-    stop: tuple[str, ...] = ()
+    top_p: Annotated[Positive, Le(1)] = 1.0
+    seed: Seed = 0
+    stop: tuple[Annotated[str, MinLen(1)], ...] = ()
     """A row ends at the token that completes one of these texts. Nothing is cut from it."""
 
     def __post_init__(self) -> None:
-        if self.max_new_tokens < 1 or not self.temperature >= 0 or not 0 < self.top_p <= 1:
-            raise InterpError(
-                f"Sampling needs max_new_tokens ≥ 1, temperature ≥ 0 and 0 < top_p ≤ 1, not {self}."
-            )
-        if isinstance(self.stop, str) or not all(self.stop):
-            raise InterpError(f"stop is a tuple of texts, none of them empty, not {self.stop!r}.")
+        check_fields(self)
 
     def choose(
         self, logits: Float[Tensor, "row vocab"], draws: Float[Tensor, "row"]

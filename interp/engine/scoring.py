@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.arguments import checked
 from interp.engine.choices import ABSENT
 from interp.engine.routing import Batch, group, make_batch
 from interp.errors import InterpError
@@ -22,6 +23,7 @@ KEPT_BYTES = 2**30
 """Memory for states and keys kept between sweeps. Batches beyond it are recomputed."""
 
 EDITS_AT_ONCE = 64
+NO_EDIT = Edit({})
 
 
 def encode(model: HookedModel, task: Task, side: Side) -> list[Encoded]:
@@ -81,17 +83,19 @@ class Scorer:
         for edit in edits:
             self.model.require_fit(edit)
         stage = stage or range(len(self.items))
-        pending = []
+        # Kept work was done on the bare model, so it is neither used nor added to under these.
+        bare = not (self.model.active_edits or self.model.has_hooks) and self.model.fast
+        kept_batches, pending = self._kept if bare else {}, []
         for rows in progress([rows for rows in self._batches if rows[0] in stage], label):
-            batch = self._kept.pop(rows, None) or make_batch(
+            batch = kept_batches.pop(rows, None) or make_batch(
                 self.model, [self.items[row] for row in rows], keep_from=self._keep_from
             )
             for start in range(0, len(edits), EDITS_AT_ONCE):
                 some = slice(start, start + EDITS_AT_ONCE)
                 pending.append((some, list(rows), batch.choices, batch.read(edits[some])))
-            kept = sum(other.nbytes for other in self._kept.values())
+            kept = sum(other.nbytes for other in kept_batches.values())
             if self._keep_from is not None and kept + batch.nbytes <= KEPT_BYTES:
-                self._kept[rows] = batch
+                kept_batches[rows] = batch
         # Fetched last, so that the host lays out each batch while an accelerator runs the previous.
         result = torch.full((len(edits), len(self.items), self.width), ABSENT)
         for some, items, choices, read in pending:
@@ -100,19 +104,33 @@ class Scorer:
         return result[:, stage.start : stage.stop]
 
 
+@checked
 def score(
     model: HookedModel,
     task: Task,
-    edits: Sequence[Edit] = (Edit({}),),
+    edits: Edit | Sequence[Edit] = NO_EDIT,
     *,
     prompts: Side = "locked",
 ) -> Float[Tensor, "edit item choice"]:
-    """Log-probabilities over each item's choices under each edit, or under none."""
-    task = with_prompt_format(task, edits[0]) if edits else task
-    return Scorer(model, encode(model, task, prompts)).sweep(edits, label=f"Scoring {prompts}")
+    """Log-probabilities over each item's choices.
+
+    Args:
+        edits: One edit, or several that are each scored alone.
+        prompts: Which of each item's two prompts to score.
+    """
+    edits = [edits] if isinstance(edits, Edit) else edits
+    items = encode(model, with_prompt_format(task, *edits), prompts)
+    return Scorer(model, items).sweep(edits, label=f"Scoring {prompts}")
 
 
-def with_prompt_format(task: Task, edit: Edit) -> Task:
-    """A question set left on `auto` takes the wording that the edit was fitted on."""
-    scoring = edit.origin.scoring
-    return task.scored_by(scoring) if task.scoring == "auto" and scoring else task
+def with_prompt_format(task: Task, *edits: Edit) -> Task:
+    """A question set left on `auto` takes the prompt format that the edits were fitted on."""
+    formats = {edit.origin.scoring for edit in edits if edit.origin.scoring}
+    if task.scoring != "auto" or not formats:
+        return task
+    if len(formats) > 1:
+        raise InterpError(
+            "Some of these edits were fitted on choices scored by letter, and some by text; score "
+            'them apart, or choose for all with `task.scored_by("letter")` or `"text"`.'
+        )
+    return task.scored_by(formats.pop())

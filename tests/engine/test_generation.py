@@ -277,7 +277,7 @@ def test_a_list_of_messages_is_one_prompt_and_an_empty_list_is_none(llama):
     [
         ({"edits": [None]}, "1 edits for 2 prompts"),
         ({"names": ["only"]}, "1 names for 2 prompts"),
-        ({"samples": 0}, "at least 1"),
+        ({"samples": 0}, "samples cannot be 0"),
         ({"edits": tiny.edit(9)}, "layer 9"),
         ({"prompts": ["a", "b" * 200], "names": ["short", "long"]}, "long takes 201 tokens"),
     ],

@@ -85,7 +85,7 @@ def test_a_plain_lora_gives_peft_s_values_and_gradients_without_peft_s_forward(d
         return output, *torch.autograd.grad(output.square().sum(), trained)
 
     expected = run()
-    monkeypatch.setattr(matmul.lora.Linear, "forward", None)
+    monkeypatch.setattr(type(model.get_base_model()[0]), "forward", None)
     with fast_matmul(states, plain_linears(model)):
         torch.testing.assert_close(run(), expected, atol=1e-4, rtol=1e-5)
 

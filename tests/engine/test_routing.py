@@ -97,3 +97,12 @@ def test_an_accelerator_agrees_with_the_cpu(kind, fast, device):
 
     assert all(picks(moved, by) == picks(cpu, by) for by in ("greedy_kl", "attribution"))
     assert all(texts(moved, temperature) == texts(cpu, temperature) for temperature in (0.0, 1.0))
+
+
+def test_flash_attention_is_never_handed_a_tree_s_mask(caplog, tokens_through):
+    model = tiny.model()
+    model.wrapped.config._attn_implementation = "flash_attention_2"
+    calls = tokens_through(model, 0)
+    assert fast_runner(model) is None
+    assert not calls
+    assert "flash_attention_2 does not take an arbitrary mask" in caplog.text

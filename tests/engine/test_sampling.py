@@ -44,5 +44,5 @@ def test_a_temperature_at_or_near_zero_is_greedy(temperature):
     [{"max_new_tokens": 0}, {"temperature": -1.0}, {"temperature": torch.nan}, {"top_p": 0.0}],
 )
 def test_impossible_settings_are_refused(options):
-    with pytest.raises(InterpError, match="Sampling needs"):
+    with pytest.raises(InterpError, match=f"{next(iter(options))} cannot be"):
         Sampling(**options)

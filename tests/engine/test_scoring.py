@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -5,6 +6,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import interp
+from interp.directions import Origin
 from interp.engine import routing, scoring
 from interp.engine.scoring import Scorer, encode, score
 from interp.errors import InterpError
@@ -213,3 +216,38 @@ def test_an_overflow_is_an_error_and_not_a_score(llama):
 def test_a_task_with_nothing_to_score_is_refused(llama, task, message):
     with pytest.raises(InterpError, match=message):
         score(llama, task, prompts="reference")
+
+
+@pytest.mark.parametrize("how", ["editing", "hooks"])
+def test_kept_work_is_set_aside_while_an_edit_or_a_hook_is_on_the_model(llama, how):
+    task, outer, edit = tiny.task(3), tiny.edit(0), tiny.edit(2)
+    scorer = Scorer(llama, encode(llama, task, "locked"), keep_from=1)
+    before = scorer.sweep([edit])
+    with llama.editing(outer) if how == "editing" else llama.hooks(fwd_hooks=outer.fwd_hooks()):
+        inside = scorer.sweep([edit])
+    expected = naive.probabilities(llama, task, outer, edit)
+    assert_close(inside[0].exp(), expected)
+    assert all_differ(torch.cat([before, inside]).exp())
+    assert_close(scorer.sweep([edit]), before)
+
+
+def test_edits_are_scored_in_one_prompt_format_whatever_their_order(llama, tmp_path):
+    (tmp_path / "q.csv").write_text("question,A,B,answer\nHot?,sun,ice,A\nCold?,sun,ice,B\n")
+    task = interp.read_task(tmp_path / "q.csv", password="key")
+    by_text, by_letter = (
+        replace(tiny.edit(1), origin=Origin(scoring=scoring)) for scoring in ("text", "letter")
+    )
+    expected = score(llama, task.scored_by("text"), [Edit({}), by_text])
+    assert_close(score(llama, task, [Edit({}), by_text]), expected)
+    assert_close(score(llama, task, [by_text, Edit({})]), expected.flip(0))
+    with pytest.raises(InterpError, match="by letter, and some by text"):
+        score(llama, task, [by_text, by_letter])
+
+
+def test_one_edit_serves_as_a_list_and_a_misspelt_argument_is_refused(llama):
+    task, edit = tiny.task(2), tiny.edit(1)
+    assert score(llama, task, edit).equal(score(llama, task, [edit]))
+    with pytest.raises(InterpError, match="prompts cannot be 'Reference'"):
+        score(llama, task, prompts="Reference")
+    with pytest.raises(InterpError, match=r"interp\.load_edit"):
+        score(llama, task, "edit.safetensors")

@@ -19,5 +19,5 @@ def test_a_row_ends_as_soon_as_it_has_written_a_stop_text(tokenizer, stop, kept)
 
 
 def test_an_empty_stop_which_would_end_every_row_is_refused():
-    with pytest.raises(InterpError, match="none of them empty"):
+    with pytest.raises(InterpError, match=r"stop\[1\] cannot be"):
         Sampling(stop=("end", ""))
