@@ -36,8 +36,8 @@ def reached(tokenizer, prompt, continuation, positions):
     """Which tokens a position rule picks, with paragraph breaks read off the decoded text."""
     index = torch.arange(len(prompt) + len(continuation))
     if positions != "boundary":
-        first = {"all": 0, "decision": len(prompt) - 1, "generated": len(prompt)}[positions]
-        return index >= first
+        first = {"all": 0, "after_first": 1, "decision": len(prompt) - 1, "generated": len(prompt)}
+        return index >= first[positions]
     picked = torch.zeros(len(index), dtype=torch.bool)
     for count in range(1, len(continuation) + 1):
         before, text = (tokenizer.decode(list(continuation[:n])) for n in (count - 1, count))

@@ -16,7 +16,6 @@ from interp import geometry, stats
 from interp.directions import Directions
 from interp.engine.routing import fast_runner
 from interp.interventions import (
-    LOWEST_ROLE,
     Add,
     AddKeepingNorm,
     Edit,
@@ -24,6 +23,7 @@ from interp.interventions import (
     SetCoordinate,
     Step,
 )
+from interp.interventions.positions import REACHED
 from interp.tasks import Item, Task
 from interp.tasks.solutions import split_by_problem
 from tests import tiny
@@ -269,7 +269,7 @@ edits = st.builds(
     st.dictionaries(
         st.integers(0, tiny.LAYERS - 1), st.builds(Step, operations, strengths), max_size=3
     ),
-    st.sampled_from(list(LOWEST_ROLE)),
+    st.sampled_from(list(REACHED)),
 )
 kinds = st.sampled_from(["llama", "gpt2", "mistral", "gemma2"])
 

@@ -19,7 +19,7 @@ from interp.circuits.contrast import Contrast, first_tokens, require_gap
 from interp.engine.routing import token_budget
 from interp.engine.scoring import encode, require_finite, with_prompt_format
 from interp.errors import InterpError
-from interp.interventions import Edit, resid_post
+from interp.interventions import Edit, Role, resid_post
 from interp.model import HookedModel
 from interp.progress import progress
 from interp.results.circuits import Readers, margins
@@ -87,7 +87,7 @@ def _check(model: HookedModel, edit: Edit, steps: int) -> None:
         raise InterpError(
             f"No block comes after this edit to read it; edit a layer below {model.n_layers - 1}."
         )
-    if edit.positions not in ("all", "decision"):
+    if not edit.reaches(Role.DECISION):
         raise InterpError('This edit does not reach the prompt; use positions "all" or "decision".')
     if model.active_edits or model.has_hooks:
         raise InterpError(

@@ -14,7 +14,7 @@ from interp.engine.layout import Layout
 from interp.engine.plain import run_rows
 from interp.engine.rows import Pass, Row
 from interp.engine.tree import Branch, TokenTree, batches
-from interp.interventions import LOWEST_ROLE, Edit, Role
+from interp.interventions import Edit, Role
 from interp.interventions.resident import on_device_of
 from interp.model import HookedModel
 from interp.model.hardware import spare_bytes
@@ -85,7 +85,7 @@ class CachedDecoder:
         # Rows can share tokens only if the same edits act on their prompts.
         alike: dict[tuple[Edit, ...], list[Row]] = defaultdict(list)
         for row in rows:
-            on_prompt = (e for e in row.edits if LOWEST_ROLE[e.positions] <= Role.DECISION)
+            on_prompt = (e for e in row.edits if e.reaches(Role.DECISION))
             alike[tuple(on_prompt)].append(row)
         final: dict[Row, Tensor] = {}
         for group in alike.values():

@@ -20,7 +20,7 @@ from interp.engine.rows import Firing, PromptStates, Row
 from interp.engine.sampling import Sampling
 from interp.engine.scoring import require_finite
 from interp.errors import InterpError
-from interp.interventions import LOWEST_ROLE, Edit, Role
+from interp.interventions import Edit, Role
 from interp.model import HookedModel, Prompts, as_batch
 from interp.progress import progress
 
@@ -181,7 +181,7 @@ def _rows(
 def _routed(model: HookedModel, edit: Edit | None) -> tuple[Edit, ...]:
     if edit is None:
         return ()
-    if LOWEST_ROLE[edit.positions] <= Role.DECISION:
+    if edit.reaches(Role.DECISION):
         raise InterpError(
             "A routed edit is chosen after the prompt has run, so its positions must be "
             "'generated' or 'boundary'."

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.interventions import LOWEST_ROLE, Edit, Role
+from interp.interventions import Edit, Role
 from interp.interventions.resident import on_device_of, operation_on_device_of
 from interp.model.hardware import to_host
 
@@ -73,7 +73,7 @@ class Pass:
         for row, path in zip(rows, paths, strict=True):
             for order, edit in enumerate(row.edits):
                 for position, place in enumerate(path, len(row) - len(path)):
-                    if row.roles[position] >= LOWEST_ROLE[edit.positions]:
+                    if edit.reaches(row.roles[position]):
                         tokens = reached[order, edit].setdefault(place, [])
                         if not row.generated or position == len(row) - 1:
                             tokens.append((row, position - len(row.prompt)))

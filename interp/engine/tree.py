@@ -63,12 +63,12 @@ class TokenTree:
 
     @cached_property
     def context(self) -> Int[Tensor, "context"]:
-        return self.nodes[self.role == Role.CONTEXT]
+        return self.nodes[self.role < Role.DECISION]
 
     @cached_property
     def tail(self) -> Int[Tensor, "tail"]:
         """The decision tokens and those after them: the only nodes whose logits are read."""
-        return self.nodes[self.role != Role.CONTEXT]
+        return self.nodes[self.role >= Role.DECISION]
 
 
 def batches(

@@ -7,9 +7,10 @@ from interp.interventions.operations import (
     AffineMap,
     Misdirect,
     Operation,
+    Redirected,
     SetCoordinate,
 )
-from interp.interventions.positions import LOWEST_ROLE, Positions, Role, roles_around
+from interp.interventions.positions import Positions, Role, prompt_roles, roles_around
 from interp.interventions.recipes import (
     ablate,
     ablation_control,
@@ -21,7 +22,6 @@ from interp.interventions.recipes import (
 )
 
 __all__ = [
-    "LOWEST_ROLE",
     "Add",
     "AddKeepingNorm",
     "AffineMap",
@@ -29,6 +29,7 @@ __all__ = [
     "Misdirect",
     "Operation",
     "Positions",
+    "Redirected",
     "Role",
     "SetCoordinate",
     "Step",
@@ -38,6 +39,7 @@ __all__ = [
     "graft",
     "graft_subspace",
     "load_edit",
+    "prompt_roles",
     "random_control",
     "resid_post",
     "ridge_map",

@@ -21,7 +21,13 @@ from interp.errors import InterpError, first_line
 from interp.extras import require
 from interp.files import StrPath, write_atomically
 from interp.interventions.edit import Edit, Step, load_edit
-from interp.interventions.operations import Add, AddKeepingNorm, Misdirect, SetCoordinate
+from interp.interventions.operations import (
+    Add,
+    AddKeepingNorm,
+    Misdirect,
+    Redirected,
+    SetCoordinate,
+)
 
 log = logging.getLogger("interp")
 
@@ -131,6 +137,8 @@ def _as_vector(step: Step) -> tuple[Float[Tensor, "d_model"], list[str]]:
         along = operation.along if isinstance(operation, Misdirect) else operation.direction
         target = "the target (each state moves by its own shortfall; a unit vector is left)"
         return along, [target, *unscaled]
+    if type(operation) is Redirected:
+        return operation.direction, ["how far each state moves (a unit vector is left)", *unscaled]
     raise InterpError(
         f"{type(operation).__name__} is not a move along one direction, so no part of it fits in "
         "GGUF; keep this edit as safetensors."

@@ -15,10 +15,13 @@ from interp.errors import InterpError
 from interp.files import StrPath
 from interp.interventions import storage
 from interp.interventions.operations import Operation, States
-from interp.interventions.positions import LOWEST_ROLE, Positions, Role, roles_around
+from interp.interventions.positions import REACHED, Positions, Role, roles_around
 from interp.interventions.resident import on_device_of, operation_on_device_of
 
 Hook = tuple[str, Callable[..., Any]]
+Indices = int | Sequence[int] | None
+
+_REACHED = {rule: torch.tensor(sorted(roles)) for rule, roles in REACHED.items()}
 
 
 def resid_post(layer: int) -> str:
@@ -41,8 +44,8 @@ class Edit:
     origin: Origin = field(default_factory=Origin)
 
     def __post_init__(self) -> None:
-        if self.positions not in LOWEST_ROLE:
-            raise InterpError(f"positions is one of {list(LOWEST_ROLE)}, not {self.positions!r}.")
+        if self.positions not in REACHED:
+            raise InterpError(f"positions is one of {list(REACHED)}, not {self.positions!r}.")
         if not all(math.isfinite(step.strength) for step in self.steps.values()):
             raise InterpError("An edit's strength must be a finite number.")
         object.__setattr__(self, "steps", dict(sorted(self.steps.items())))
@@ -76,57 +79,78 @@ class Edit:
         edited = operation_on_device_of(states, operation)(states, strength=strength)
         if self.positions == "all":
             return edited
-        reached = on_device_of(states, roles) >= LOWEST_ROLE[self.positions]
+        reached = torch.isin(*(on_device_of(states, t) for t in (roles, _REACHED[self.positions])))
         return torch.where(reached[..., None], edited, states)
 
-    def fwd_hooks(self, *, decision_at: int | Sequence[int] | None = None) -> list[Hook]:
+    def fwd_hooks(self, *, decision_at: Indices = None, first_at: Indices = None) -> list[Hook]:
         """The edit as a list for TransformerLens's `run_with_hooks` and `hooks`.
 
-        A hook sees states and no tokens, so `decision_at` gives the index of the last prompt token,
-        for all rows or for each. A single row defaults to its last position. For cached decoding,
-        count from the start of the prompt.
+        A hook sees states and no tokens, so it must be told where padding lies. Give one index for
+        all rows, or one for each. A lone row is taken to be a whole prompt, and a lone position to
+        be a step of cached decoding, for which indices count from the start of the prompt.
+
+        Args:
+            decision_at: The index of the last prompt token, for "decision" and "generated".
+            first_at: The index of the first token that is not padding, for "after_first".
         """
         if self.positions == "boundary":
             raise InterpError(
                 "A hook cannot see paragraph breaks; use `with model.editing(edit)` on "
                 "`interp.load(your_model)`."
             )
-        roles_for = cache(partial(_hook_roles, -1 if decision_at is None else decision_at))
+        roles_for = cache(partial(_hook_roles, self.positions, decision_at, first_at))
 
         def hook(
             states: Float[Tensor, "batch pos d_model"], hook: Any, *, layer: int
         ) -> Float[Tensor, "batch pos d_model"]:
-            if decision_at is None and self.positions == "generated":
-                raise InterpError("Say where the prompt ends: `fwd_hooks(decision_at=...)`.")
-            if decision_at is None and self.positions == "decision" and len(states) > 1:
-                raise InterpError(
-                    "A row's last position may be padding. Pass `fwd_hooks(decision_at=-1)` if it "
-                    "is not, or else the index of each row's last prompt token."
-                )
+            if first_at is None and self.positions == "after_first":
+                _require_one_start(states)
             return self.apply(layer, states, roles_for(*states.shape[:2]))
 
         return [(resid_post(layer), partial(hook, layer=layer)) for layer in self.steps]
 
+    def reaches(self, role: Role) -> bool:
+        return role in REACHED[self.positions]
+
     @property
     def reaches_context(self) -> bool:
-        return LOWEST_ROLE[self.positions] == Role.CONTEXT
+        return self.reaches(Role.CONTEXT)
 
     def save(self, path: StrPath) -> None:
         storage.write(path, self.steps, self.positions, self.origin)
 
 
-def _hook_roles(
-    decision_at: int | Sequence[int], rows: int, length: int
-) -> Int[Tensor, "batch pos"]:
-    decision = torch.as_tensor(decision_at).reshape(-1)
-    if length == 1 and (decision > 0).all():  # A cached step, which holds only the newest token.
-        return torch.tensor([[Role.GENERATED]])
-    if len(decision) not in (1, rows) or decision.min() < -length or decision.max() >= length:
+def _require_one_start(states: Float[Tensor, "batch pos d_model"]) -> None:
+    """Rows that open with the same state, as after a BOS, cannot differ in their left padding."""
+    starts = states[:, 0].float()
+    if states.shape[1] > 1 and ((starts - starts[0]).norm(dim=-1) > 0.01 * starts[0].norm()).any():
         raise InterpError(
-            f"decision_at={decision_at} does not fit {rows} rows of {length} positions; give the "
-            "index of the last prompt token, for all rows or for each."
+            "A row's first position may be padding. Pass `fwd_hooks(first_at=0)` if it is not, or "
+            "else the index of each row's first token."
         )
-    return roles_around(decision, length)
+
+
+def _hook_roles(
+    positions: Positions, decision_at: Indices, first_at: Indices, rows: int, length: int
+) -> Int[Tensor, "batch pos"]:
+    if decision_at is None and positions == "generated":
+        raise InterpError("Say where the prompt ends: `fwd_hooks(decision_at=...)`.")
+    if decision_at is None and positions == "decision" and rows > 1:
+        raise InterpError(
+            "A row's last position may be padding. Pass `fwd_hooks(decision_at=-1)` if it is not, "
+            "or else the index of each row's last prompt token."
+        )
+    decision = torch.as_tensor(-1 if decision_at is None else decision_at).reshape(-1)
+    first = torch.as_tensor(0 if first_at is None else first_at).reshape(-1)
+    if length == 1 and (decision_at is None or (decision > 0).all()):
+        return torch.tensor([[Role.GENERATED]])
+    for name, index in (("decision_at", decision), ("first_at", first)):
+        if len(index) not in (1, rows) or index.min() < -length or index.max() >= length:
+            raise InterpError(
+                f"{name}={index.tolist()} does not fit {rows} rows of {length} positions; give "
+                "one token's index for all rows, or one for each."
+            )
+    return roles_around(decision, length, first=first.to(decision.device))
 
 
 def load_edit(path: StrPath) -> Edit:

@@ -92,3 +92,24 @@ class AffineMap(Add):
     def move(self, states: States, strength: float) -> States:
         readings = (states - self.centre.to(states)) @ self.read.to(states).T
         return super().move(states, strength).add(readings @ self.write.to(states), alpha=strength)
+
+
+@dataclass(frozen=True, eq=False)
+class Redirected(Operation):
+    """h ± ‖f(h) − h‖ u: as far as any operation f would go, along the unit vector u instead.
+
+    The sign is that of f's move along its own direction.
+    """
+
+    original: Operation
+
+    def move(self, states: States, strength: float) -> States:
+        change = self.original(states, strength=strength) - states
+        distance = change.norm(dim=-1).copysign(change @ self.original.direction.to(states))
+        return torch.addcmul(states, distance[..., None], self.direction.to(states))
+
+    def fires(self, states: States) -> Bool[Tensor, "*batch"]:
+        return self.original.fires(states)
+
+    def cosine(self, states: States) -> Float[Tensor, "*batch"]:
+        return self.original.cosine(states)

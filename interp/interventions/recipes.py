@@ -1,4 +1,8 @@
-"""Edits made from fitted directions. Each covers the band unless it is given `layers`."""
+"""Edits made from fitted directions. Each covers the band unless it is given `layers`.
+
+Those whose move grows with the state spare the first token by default. It is the attention sink,
+and its state lies so far out that they would move it by many times the length of any other.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,13 +13,23 @@ from torch.nn.functional import normalize
 from interp.directions import Directions
 from interp.errors import InterpError
 from interp.interventions.edit import Edit, Step
-from interp.interventions.operations import Add, AffineMap, Misdirect, Operation, SetCoordinate
+from interp.interventions.operations import (
+    Add,
+    AddKeepingNorm,
+    AffineMap,
+    Misdirect,
+    Operation,
+    Redirected,
+    SetCoordinate,
+)
 from interp.interventions.positions import Positions
 
 Layers = Iterable[int] | None
 
 
-def graft(directions: Directions, *, positions: Positions = "all", layers: Layers = None) -> Edit:
+def graft(
+    directions: Directions, *, positions: Positions = "after_first", layers: Layers = None
+) -> Edit:
     """Set the coordinate along each direction to its mean in the reference run."""
     return _per_layer(
         lambda layer: SetCoordinate(directions.unit[layer], float(directions.target[layer])),
@@ -25,7 +39,9 @@ def graft(directions: Directions, *, positions: Positions = "all", layers: Layer
     )
 
 
-def ablate(directions: Directions, *, positions: Positions = "all", layers: Layers = None) -> Edit:
+def ablate(
+    directions: Directions, *, positions: Positions = "after_first", layers: Layers = None
+) -> Edit:
     """Set the coordinate along each direction to zero."""
     return _per_layer(
         lambda layer: SetCoordinate(directions.unit[layer], 0.0), directions, positions, layers
@@ -47,7 +63,11 @@ def add(
 
 
 def graft_subspace(
-    directions: Directions, rank: int, *, positions: Positions = "all", layers: Layers = None
+    directions: Directions,
+    rank: int,
+    *,
+    positions: Positions = "after_first",
+    layers: Layers = None,
 ) -> Edit:
     """Set the coordinates along the `rank` leading directions of the pairs' differences."""
     if not 1 <= rank <= len(directions):
@@ -66,7 +86,7 @@ def ridge_map(
     directions: Directions,
     penalty: float = 1.0,
     *,
-    positions: Positions = "all",
+    positions: Positions = "after_first",
     layers: Layers = None,
 ) -> Edit:
     """Add the difference that a ridge regression predicts from the state.
@@ -95,20 +115,31 @@ def random_control(edit: Edit, *, seed: int = 0) -> Edit:
 
     def misdirect(operation: Operation) -> Operation:
         along = normalize(torch.randn(len(operation.direction), generator=generator), dim=0)
-        if isinstance(operation, AffineMap):
+        along = along.to(operation.direction.device)
+        # By exact type, since a subclass may move states in any way.
+        if type(operation) is AffineMap:
             # Shuffling the axes and their signs turns every move, and keeps its length.
             order, signs = along.argsort(), along.sign()
             turned = (operation.direction[order] * signs, operation.write[:, order] * signs)
             return replace(operation, direction=turned[0], write=turned[1])
-        if isinstance(operation, SetCoordinate):
-            return Misdirect(operation.direction, operation.target, along)
-        return replace(operation, direction=along * operation.direction.norm())
+        if type(operation) is SetCoordinate:
+            return Misdirect(
+                operation.direction, operation.target, along * operation.direction.any()
+            )
+        if type(operation) is Misdirect:
+            return replace(operation, along=along * operation.along.any())
+        if type(operation) is Add:
+            return Add(along * operation.direction.norm())
+        return Redirected(along, operation.original if type(operation) is Redirected else operation)
 
     return _with_operations(edit, misdirect)
 
 
 def ablation_control(edit: Edit) -> Edit:
-    """Zero the coordinates that `edit` changes."""
+    """Zero the coordinates that `edit` changes. Where it only adds, the sink is spared."""
+    only_adds = all(type(step.operation) in (Add, AddKeepingNorm) for step in edit.steps.values())
+    if only_adds and edit.positions == "all":
+        edit = replace(edit, positions="after_first")
     return _with_operations(
         edit, lambda op: SetCoordinate(normalize(op.direction, dim=0), 0.0), 1.0
     )

@@ -6,7 +6,7 @@ only when its states arrive.
 """
 
 from collections.abc import Callable
-from dataclasses import fields, replace
+from copy import copy
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from interp.interventions.operations import Operation
+from interp.interventions.operations import Operation, Redirected
 
 Kind = TypeVar("Kind", bound=Operation)
 
@@ -39,20 +39,24 @@ def on_device_of(states: Tensor, constant: Tensor) -> Tensor:
 def operation_on_device_of(states: Tensor, operation: Kind) -> Kind:
     """`operation`, with its vectors on the device of `states`."""
     device = states.device
-    if operation.direction.device == device:
+    if operation.direction.device == device and not isinstance(operation, Redirected):
         return operation
 
     def move() -> Kind:
-        values = {field.name: getattr(operation, field.name) for field in fields(operation)}
-        moved = {name: send(v, device) for name, v in values.items() if isinstance(v, Tensor)}
-        return replace(operation, **moved)
+        moved = copy(operation)
+        for name, value in vars(operation).items():
+            if isinstance(value, Tensor):
+                vars(moved)[name] = send(value, device)
+            elif isinstance(value, Operation):
+                vars(moved)[name] = operation_on_device_of(states, value)
+        return moved
 
     return _once(operation, device, move)
 
 
-def _once(original: object, device: torch.device, copy: Callable[[], Any]) -> Any:
+def _once(original: object, device: torch.device, make: Callable[[], Any]) -> Any:
     copies = _copies.setdefault(original, {})
     if device not in copies:
         with torch.inference_mode(False):  # A later pass may carry gradients.
-            copies[device] = copy()
+            copies[device] = make()
     return copies[device]

@@ -18,11 +18,13 @@ from interp.interventions.operations import (
     AffineMap,
     Misdirect,
     Operation,
+    Redirected,
     SetCoordinate,
 )
 from interp.interventions.positions import Positions
 
-FORMAT_VERSION = "1"
+FORMAT_VERSION = "2"
+"""2 added the position rule "after_first", and `redirected.N`."""
 FILE_NAME = "edit.safetensors"
 
 Kind = Literal["set", "misdirect", "add", "add_keeping_norm", "affine"]
@@ -47,23 +49,32 @@ class _Header(BaseModel):
 
 
 def write(path: StrPath, steps: Steps, positions: Positions, origin: Origin) -> None:
-    names = {kind: name for name, kind in KINDS.items()}
-    if unknown := {type(op).__name__ for op, _ in steps.values() if type(op) not in names}:
-        raise InterpError(f"Cannot save {unknown.pop()}: an edit's file holds {list(KINDS)}.")
+    parts = {layer: _parts(operation) for layer, (operation, _) in steps.items()}
     header = _Header(
-        kinds={layer: names[type(op)] for layer, (op, _) in steps.items()},
+        kinds={layer: kind for layer, (kind, _) in parts.items()},
         strengths={layer: strength for layer, (_, strength) in steps.items()},
         positions=positions,
         origin=origin,
     )
     tensors = {
         f"{name}.{layer}": torch.as_tensor(value, dtype=torch.float32).cpu().contiguous().clone()
-        for layer, (operation, _) in steps.items()
-        for name, value in vars(operation).items()
+        for layer, (_, fields) in parts.items()
+        for name, value in fields.items()
         if value is not None
     }
     metadata = {"format_version": FORMAT_VERSION, "edit": header.model_dump_json()}
     write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+
+def _parts(operation: Operation) -> tuple[Kind, dict[str, Any]]:
+    if type(operation) is Redirected and type(operation.original) is not Redirected:
+        kind, fields = _parts(operation.original)
+        return kind, fields | {"redirected": operation.direction}
+    for kind, built_in in KINDS.items():
+        if type(operation) is built_in:
+            return kind, vars(operation)
+    name = type(operation).__name__
+    raise InterpError(f"Cannot save {name}: an edit's file holds {list(KINDS)}.")
 
 
 def read(path: StrPath) -> tuple[Steps, Positions, Origin]:
@@ -75,7 +86,7 @@ def read(path: StrPath) -> tuple[Steps, Positions, Origin]:
             metadata = file.metadata() or {}
         if "edit" not in metadata:
             raise InterpError(f"{source} holds no edit; use a run's {FILE_NAME}.")
-        if (version := metadata["format_version"]) != FORMAT_VERSION:
+        if (version := metadata["format_version"]) not in ("1", FORMAT_VERSION):
             raise InterpError(f"{source} is in edit format {version}; upgrade interp to read it.")
         header = _Header.model_validate_json(metadata["edit"])
         tensors = safetensors.torch.load(source.read_bytes())
@@ -102,4 +113,5 @@ def _operation(kind: type[Operation], layer: int, tensors: Mapping[str, torch.Te
         if tensor.shape != expected:
             raise TypeError(f"{name}{suffix} has shape {tuple(tensor.shape)}")
     fields: dict[str, Any] = {name: t.item() if name in SCALARS else t for name, t in saved.items()}
-    return kind(**fields)
+    along = fields.pop("redirected", None)
+    return kind(**fields) if along is None else Redirected(along, kind(**fields))

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from interp.errors import InterpError, first_line
-from interp.interventions import Role
+from interp.interventions import Role, prompt_roles
 from interp.tasks import Message, Prompt
 from interp.tasks.rows.limits import text_fault
 
@@ -118,7 +118,7 @@ class Encoder:
         return [lengths[position] for position in positions]
 
     def roles(self, prompt: Tokens, generated: Sequence[int] = ()) -> list[Role]:
-        roles, newlines = [Role.CONTEXT] * (len(prompt) - 1) + [Role.DECISION], 0
+        roles, newlines = prompt_roles(len(prompt)), 0
         for token in generated:
             role, newlines = self.next_role(token, newlines)
             roles.append(role)

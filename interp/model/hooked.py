@@ -166,7 +166,7 @@ class HookedModel(HookedRootModule):
             tokens, attention_mask = pad(rows), pad([torch.ones_like(row) for row in rows])
         mask = torch.ones_like(tokens) if attention_mask is None else attention_mask.long()
         if roles is None:
-            roles = roles_around(mask.cumsum(-1).argmax(-1), mask.shape[1])
+            roles = roles_around(mask.cumsum(-1).argmax(-1), mask.shape[1], first=mask.argmax(-1))
         return self.logits(tokens, mask, partial(self.apply_active_edits, roles=roles))
 
     def logits(

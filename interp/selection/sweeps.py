@@ -105,7 +105,7 @@ def sweep_targets(
     fractions: Iterable[float] = STEPS,
     *,
     layers: Iterable[int],
-    positions: Positions = "all",
+    positions: Positions = "after_first",
 ) -> Sweep:
     """The coordinate set part of the way from its locked mean (0) to its reference mean (1)."""
     edit = graft(directions, layers=layers, positions=positions)
@@ -126,7 +126,7 @@ def sweep_pairs(
     counts: Iterable[int] | None = None,
     *,
     layers: Iterable[int],
-    positions: Positions = "all",
+    positions: Positions = "after_first",
 ) -> Sweep:
     """Grafts fitted on only the first few pairs."""
     counts = counts_up_to(len(directions)) if counts is None else counts

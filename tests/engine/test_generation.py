@@ -15,7 +15,7 @@ PROMPTS = ["Hi", "Once upon a time there", "Once upon a", "", "Why?\n\nSo", "012
 STEPS = 8
 GREEDY = Sampling(max_new_tokens=STEPS)
 WARM = Sampling(max_new_tokens=STEPS, temperature=1.0, top_p=0.9, seed=3)
-RULES = ("all", "decision", "generated", "boundary")
+RULES = ("all", "after_first", "decision", "generated", "boundary")
 
 
 @pytest.fixture(params=["cached", "plain"])

@@ -3,13 +3,13 @@ import torch
 
 from interp.engine.likelihood import Continuation, continuations, likelihoods
 from interp.errors import InterpError
-from interp.interventions import LOWEST_ROLE
+from interp.interventions.positions import REACHED
 from tests import naive, tiny
 
 TEXTS = [" A", " red", " rest", "a.\n\nbc"]
 
 
-@pytest.mark.parametrize("positions", LOWEST_ROLE)
+@pytest.mark.parametrize("positions", REACHED)
 @pytest.mark.parametrize("kind", ["llama", "bloom"])
 def test_each_token_gets_what_one_hooked_pass_gives_it(kind, positions):
     model, edit = tiny.shared(kind), tiny.edit(1, 2, positions=positions)

@@ -16,7 +16,7 @@ from interp.tasks import Item, Task
 from tests import naive, tiny
 from tests.naive import assert_close
 
-RULES = ("all", "decision", "generated", "boundary")
+RULES = ("all", "after_first", "decision", "generated", "boundary")
 
 
 def assert_matches_naive(model, task, edits):

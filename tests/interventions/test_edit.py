@@ -5,7 +5,7 @@ import torch
 
 from interp.errors import InterpError
 from interp.interventions import Add, Edit, Role, Step, roles_around
-from tests import tiny
+from tests import naive, tiny
 
 PLUS_ONE = {2: Step(Add(torch.ones(1)))}
 
@@ -19,20 +19,44 @@ def hook_adds(positions, shape, **options):
 @pytest.mark.parametrize(
     ("positions", "expected"),
     [
-        ("all", [1, 1, 1, 1]),
-        ("decision", [0, 1, 1, 1]),
-        ("generated", [0, 0, 1, 1]),
-        ("boundary", [0, 0, 0, 1]),
+        ("all", [1, 1, 1, 1, 1, 1]),
+        ("after_first", [0, 1, 1, 1, 1, 0]),
+        ("decision", [0, 0, 1, 1, 1, 1]),
+        ("generated", [0, 0, 0, 1, 1, 0]),
+        ("boundary", [0, 0, 0, 0, 1, 0]),
     ],
 )
-def test_a_rule_reaches_its_own_role_and_those_after_it(positions, expected):
+def test_a_rule_reaches_its_own_roles(positions, expected):
     edit, roles = Edit(PLUS_ONE, positions), torch.tensor(list(Role))
-    assert edit.apply(2, torch.zeros(4, 1), roles)[:, 0].tolist() == expected
-    assert not edit.apply(1, torch.zeros(4, 1), roles).any()
+    assert edit.apply(2, torch.zeros(6, 1), roles)[:, 0].tolist() == expected
+    assert not edit.apply(1, torch.zeros(6, 1), roles).any()
 
 
-def test_roles_lie_around_each_row_s_decision_token():
-    assert roles_around(torch.tensor([1, -1]), 3).tolist() == [[0, 1, 2], [0, 0, 1]]
+def test_roles_lie_around_each_row_s_first_and_decision_tokens():
+    roles = roles_around(torch.tensor([1, -1, 1]), 3, first=torch.tensor([0, 0, 1]))
+    assert roles.tolist() == [[-1, 1, 2], [-1, 0, 1], [0, 4, 2]]
+
+
+@pytest.mark.parametrize("prompts", [["one two three four", "one five"], ["one", "one two"]])
+def test_sparing_the_first_token_means_the_same_everywhere(prompts):
+    model = tiny.shared("gpt2")
+    edit = tiny.edit(0, 2, positions="after_first")
+    rows = [model.encoder.prompt(prompt) for prompt in prompts]
+    rows = [row[:1] if prompt == "one" else row for prompt, row in zip(prompts, rows, strict=True)]
+    pads = [max(map(len, rows)) - len(row) for row in rows]
+    tokens = torch.tensor([(0,) * pad + row for pad, row in zip(pads, rows, strict=True)])
+    mask = (torch.arange(tokens.shape[1]) >= torch.tensor(pads)[:, None]).long()
+    with model.editing(edit):
+        edited = model(tokens, attention_mask=mask)
+    with model.hooks(fwd_hooks=edit.fwd_hooks(first_at=pads)):
+        hooked = model(tokens, attention_mask=mask)
+    with pytest.raises(InterpError, match="may be padding"):
+        model.run_with_hooks(tokens, attention_mask=mask, fwd_hooks=edit.fwd_hooks())
+    for index, (pad, row) in enumerate(zip(pads, rows, strict=True)):
+        expected = naive.forward(model, row, (), edit)[0]
+        naive.assert_close(expected[0], naive.forward(model, row)[0][0])
+        naive.assert_close(edited[index, pad:], expected)
+        naive.assert_close(hooked[index, pad:], expected)
 
 
 def test_deriving_an_edit_leaves_the_original_as_it_was():
@@ -66,6 +90,8 @@ def test_an_edit_that_would_silently_do_the_wrong_thing_is_refused(make, message
 
 def test_hooks_find_the_decision_token_where_they_are_told():
     assert hook_adds("all", (2, 2)) == [[1, 1], [1, 1]]
+    assert hook_adds("after_first", (2, 3)) == [[0, 1, 1]] * 2
+    assert hook_adds("after_first", (2, 1)) == [[1], [1]]
     assert hook_adds("decision", (1, 3)) == [[0, 0, 1]]
     assert hook_adds("decision", (2, 3), decision_at=[1, -1]) == [[0, 1, 1], [0, 0, 1]]
     assert hook_adds("generated", (2, 3), decision_at=0) == [[0, 1, 1], [0, 1, 1]]

@@ -1,8 +1,24 @@
+from dataclasses import dataclass
+
 import pytest
 import torch
 
 from interp.directions import Directions, Origin
-from interp.interventions import ablate, ablation_control, add, graft, random_control
+from interp.interventions import (
+    AddKeepingNorm,
+    Edit,
+    Operation,
+    SetCoordinate,
+    Step,
+    ablate,
+    ablation_control,
+    add,
+    graft,
+    graft_subspace,
+    prompt_roles,
+    random_control,
+    ridge_map,
+)
 from tests.naive import assert_close
 
 REFERENCE, LOCKED = 2 + torch.randn(2, 10, 6, 256, generator=torch.Generator().manual_seed(5))
@@ -46,7 +62,49 @@ def test_the_random_control_moves_each_state_as_far_in_a_seeded_unrelated_direct
         assert torch.cosine_similarity(first, unrelated, dim=-1).abs().max() < 0.25
 
 
+@dataclass(frozen=True, eq=False)
+class RaiseOnly(SetCoordinate):
+    def shortfall(self, states):
+        return super().shortfall(states).clamp(min=0)
+
+
+class Shrink(Operation):
+    def move(self, states, strength):
+        return states * 0.5**strength
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        RaiseOnly(UNIT, float((LOCKED[:, 4] @ UNIT).median())),
+        AddKeepingNorm(5 * UNIT, float(torch.cosine_similarity(LOCKED[:, 4], UNIT[None]).median())),
+        AddKeepingNorm(5 * UNIT),
+        Shrink(UNIT),
+        SetCoordinate(0 * UNIT, 5.0),
+        ridge_map(DIRECTIONS).steps[4].operation,
+    ],
+)
+def test_any_operation_s_control_moves_as_far_and_so_does_a_control_of_that(operation):
+    edit = Edit({4: Step(operation)})
+    control = random_control(edit)
+    for each in (control, random_control(control, seed=1)):
+        for strength in (1.0, -0.3):
+            real, moved = (edited(e.scaled(strength)) - LOCKED[:, 4] for e in (edit, each))
+            assert_close(moved.norm(dim=-1), real.norm(dim=-1))
+            assert torch.cosine_similarity(moved, real, dim=-1).abs().max() < 0.25
+        assert each.steps[4].operation.fires(LOCKED[:, 4]).equal(operation.fires(LOCKED[:, 4]))
+
+
 def test_the_ablation_control_zeroes_the_coordinate_whatever_the_edit_s_strength():
     assert_close(
         edited(ablation_control(add(DIRECTIONS, strength=3.0))), edited(ablate(DIRECTIONS))
     )
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [graft, ablate, ridge_map, lambda d: graft_subspace(d, 2), lambda d: ablation_control(add(d))],
+)
+def test_a_default_edit_whose_move_grows_with_the_state_spares_the_sink(recipe):
+    moved = recipe(DIRECTIONS).apply(4, LOCKED[:, 4], torch.tensor(prompt_roles(10)))
+    assert (moved != LOCKED[:, 4]).any(-1).tolist() == [False] + [True] * 9

@@ -13,9 +13,11 @@ from interp.interventions import (
     AddKeepingNorm,
     Edit,
     Misdirect,
+    Redirected,
     SetCoordinate,
     Step,
     load_edit,
+    prompt_roles,
 )
 from tests import tiny
 
@@ -30,6 +32,7 @@ def test_every_kind_of_step_comes_back_from_its_file_exactly(tmp_path, llama):
         2: Step(Add(V), -2.0),
         11: Step(AddKeepingNorm(U)),
         21: Step(AddKeepingNorm(U, 0.0)),
+        22: Step(Redirected(V, AddKeepingNorm(U, 0.0)), 2.0),
     }
     edit = Edit(steps, "generated", Origin(llama.identity, "text", frozenset({"a", "b"})))
     edit.save(tmp_path / "edit.safetensors")
@@ -62,6 +65,15 @@ def test_a_file_in_format_1_still_opens():
     assert after == {0: [7, 4], 1: [3, 8], 2: [4, 5], 3: [5, 0]}
 
 
+def test_a_file_in_format_2_still_opens():
+    edit = load_edit(SAMPLE.with_name("edit-v2.safetensors"))
+    assert edit.positions == "after_first"
+    states, roles = torch.tensor([[3.0, 4.0]] * 2), torch.tensor(prompt_roles(2))
+    assert edit.apply(0, states, roles).tolist() == [[3, 4], [0, 4]]
+    # The original would turn (3, 4) into (5, 0).
+    assert edit.apply(1, states, roles)[1].tolist() == pytest.approx([3, 4 + 20**0.5])
+
+
 @pytest.mark.parametrize(
     ("tensors", "metadata", "message"),
     [
@@ -73,7 +85,7 @@ def test_a_file_in_format_1_still_opens():
         ({"direction.0": torch.tensor([1, torch.nan])}, {}, "NaN"),
         ({}, {"edit": "{"}, "damaged"),
         ({}, {"edit": None}, "holds no edit"),
-        ({}, {"format_version": "2"}, "upgrade interp"),
+        ({}, {"format_version": "3"}, "upgrade interp"),
     ],
 )
 def test_a_damaged_file_is_refused_in_one_line(tmp_path, tensors, metadata, message):
