@@ -102,6 +102,7 @@ def search(
     surface: bool = False,
 ) -> Search:
     """`select`, on items or trials that several searches share."""
+    trials = trials.for_new_search()
     acquire = by if callable(by) else ACQUISITIONS[by]
     measure: Measure = "accuracy" if acquire is greedy_acc else "kl"
     items, edit, generator = trials.items, trials.edit, torch.Generator().manual_seed(seed)

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp import stats
+from interp.arguments import checked
 from interp.directions import Directions
 from interp.engine import measures
 from interp.engine.scoring import score, with_prompt_format
@@ -98,6 +99,7 @@ def sweep_random(
     return sweep(model, task, {"fitted": edit, **controls}, over="direction")
 
 
+@checked
 def sweep_targets(
     model: HookedModel,
     task: Task,

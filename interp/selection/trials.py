@@ -1,5 +1,6 @@
 """What a search runs on, and the view of it that an acquisition function gets."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,6 +54,14 @@ class Trials:
         self.items, self.edit = items, edit
         self._outcomes: dict[tuple[Layers, int, float], list[Tensor]] = {}
         self._attributions: dict[Layers, Tensor] = {}
+        self._asked: dict[tuple[Layers, int, float], int] = {}
+        """How many stages of each outcome this search has asked for."""
+
+    def for_new_search(self) -> "Trials":
+        """Trials that reuse these runs, but show a search only those that it asks for."""
+        trials = copy(self)
+        trials._asked = {}
+        return trials
 
     def outcomes(
         self, picks: Layers, candidates: Layers, n_items: int, strength: float = 1.0
@@ -60,6 +69,8 @@ class Trials:
         """Log-probabilities on the first items, with each candidate added to the picks."""
         done = {n: self._outcomes.setdefault((picks, n, strength), []) for n in candidates}
         stages = [stage for stage in self.items.scorer.stages if stage.start < n_items]
+        for key in ((picks, layer, strength) for layer in candidates):
+            self._asked[key] = max(self._asked.get(key, 0), len(stages))
         for index, stage in enumerate(stages):
             if todo := [layer for layer in candidates if len(done[layer]) == index]:
                 edits = [self.edit.at(*picks, n).scaled(strength, layers=[n]) for n in todo]
@@ -70,11 +81,11 @@ class Trials:
 
     def known(self, picks: Layers, layer: int) -> Float[Tensor, "item choice"] | None:
         """A candidate's outcome at full strength, on however many items it has been run."""
-        parts = self._outcomes.get((picks, layer, 1.0))
-        return torch.cat(parts) if parts else None
+        key = picks, layer, 1.0
+        return torch.cat(self._outcomes[key][: self._asked[key]]) if key in self._asked else None
 
     def has_run_candidates(self, picks: Layers) -> bool:
-        return any(key[0] == picks for key in self._outcomes)
+        return any(key[0] == picks for key in self._asked)
 
     def attributions(self, picks: Layers) -> Float[Tensor, "layer item"]:
         if picks not in self._attributions:

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+import interp
 from interp.engine import routing, scoring
 from interp.engine.capture import fit_directions
 from interp.errors import InterpError
 from interp.interventions import Edit, graft
 from interp.organisms.planted import planted_lock
 from interp.selection import ACQUISITIONS, select
+from interp.selection.search import search
+from interp.selection.trials import SelectionSet, Trials
 from interp.tasks import Task
 from tests import naive, tiny
 
@@ -150,3 +153,17 @@ def test_the_edit_remembers_the_items_that_fitted_and_selected_it(deep):
 def test_a_search_that_makes_no_sense_is_refused(llama, options, message):
     with pytest.raises(InterpError, match=message):
         select(llama, tiny.task(2), **{"edit": tiny.edit()} | options)
+
+
+def test_a_race_that_shares_its_runs_gives_a_lone_search_s_result(planted):
+    model, task = planted
+    edit = interp.graft(interp.fit_directions(model, task[:10]), layers=range(6))
+    trials = Trials(SelectionSet(model, task[10:26], edit, strategy="race"), edit)
+    options = {"budget": 2, "strategy": "race", "seed": 1}
+    for by in ("greedy_kl", "attribution", "badge", "random"):
+        shared = search(trials, by=by, **options).trace
+        alone = select(model, task[10:26], edit, by=by, **options).trace
+        assert shared.picks == alone.picks
+        for ours, theirs in zip(shared.rounds, alone.rounds, strict=True):
+            np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-4)
+            np.testing.assert_array_equal(ours.items, theirs.items)
