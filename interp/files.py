@@ -46,7 +46,7 @@ def require_free(folder: StrPath) -> None:
     """Refuse a folder that holds something or cannot be made. Call it before any long work."""
     target = Path(folder).resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InterpError(f"{folder} already exists; choose a new folder, or remove that one.")
+        raise InterpError(f"{folder} already exists; choose a new folder.")
     if target == Path.cwd() or os.path.ismount(target):  # Neither can be replaced by a draft.
         what = "the current folder" if target == Path.cwd() else "a mount point"
         raise InterpError(f"{folder} is {what}; name a new folder inside it.")

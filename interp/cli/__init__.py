@@ -1,14 +1,17 @@
 """The `interp` command. It parses arguments and calls the library, which loads only when needed."""
 
+import io
 import logging
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from contextlib import redirect_stderr
+from typing import Annotated, Any
 
 import tyro
 
 from interp.cli.audit import Audit, Demo
+from interp.cli.audit_options import REGISTRY
 from interp.cli.experiment import Experiment
 from interp.cli.export import Export
 from interp.cli.figures import Figures
@@ -30,22 +33,13 @@ Command = (
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    command = tyro.cli(
-        Command,
-        args=args,
-        prog="interp",
-        description="Find, graft and steer directions in a language model's residual stream.",
-        config=(
-            tyro.conf.OmitArgPrefixes,
-            tyro.conf.OmitSubcommandPrefixes,
-            tyro.conf.FlagCreatePairsOff,
-        ),
-    )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every encoding has α.
     logging.basicConfig(format="%(message)s")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        command.run()
+        _parse(args).run()
     except (InterpError, OSError) as error:
         print("interp:", *str(error).split(), file=sys.stderr)
         return 1
@@ -53,3 +47,30 @@ def main(args: Sequence[str] | None = None) -> int:
         print("interp: interrupted.", file=sys.stderr)
         return 130
     return 0
+
+
+def _parse(args: Sequence[str] | None) -> Any:
+    """The command. Options that refuse their values raise their own error, in place of tyro's."""
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            return tyro.cli(
+                Command,
+                args=args,
+                prog="interp",
+                description="Find, graft and steer directions in a language model's residual "
+                "stream.",
+                config=(
+                    tyro.conf.OmitArgPrefixes,
+                    tyro.conf.OmitSubcommandPrefixes,
+                    tyro.conf.FlagCreatePairsOff,
+                ),
+                registry=REGISTRY,
+            )
+    except SystemExit as stop:
+        cause = stop.__context__
+        while cause and not isinstance(cause, InterpError):
+            cause = cause.__context__
+        if cause:
+            raise cause from None
+        sys.stderr.write(complaint.getvalue())
+        raise

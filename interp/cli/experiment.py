@@ -1,25 +1,16 @@
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 from tyro.conf import Positional
 
 import interp
+from interp.arguments import Seed, checked
+from interp.auditing.options import AuditOptions
 from interp.cli.options import ModelOptions, whole_numbers
+from interp.cli.unused import refuse_unused
 from interp.errors import InterpError
-from interp.files import require_free
-
-if TYPE_CHECKING:
-    from interp.results import Sweep, Transfer
-
-FUNCTIONS = {
-    "pairs": "pairs_needed",
-    "context": "context_graft",
-    "sae": "sae_features",
-    "acquisitions": "compare_acquisitions",
-}
-"""Where a function's name is not the experiment's."""
+from interp.files import sole_writer
 
 Kind = Literal[
     "baselines", "threshold", "pairs", "transfer", "window", "transport", "context", "sae",
@@ -28,8 +19,8 @@ Kind = Literal[
 
 
 @dataclass(frozen=True, kw_only=True)
-class Experiment(ModelOptions):
-    """Run an experiment on a lock, and draw it. Each seed is saved as it ends."""
+class Experiment(AuditOptions, ModelOptions):
+    """Run an experiment on a lock, and draw it. The same command resumes it, seed by seed."""
 
     kind: Positional[Kind]
     task: tuple[str, ...]
@@ -42,61 +33,70 @@ class Experiment(ModelOptions):
     """For a plain question set: goes before each question in the reference prompt."""
     score: Literal["auto", "letter", "text"] = "auto"
     """For a plain question set: score the options' letters or their texts."""
-    split: str = "40,20,100"
-    """How many items fit the directions, select the layers, and test the result."""
     seeds: str = "0"
     """Such as 0,1,2. Each is another split."""
-    positions: Literal["decision", "all"] = "decision"
-    """Graft from the last prompt token on, or at every token."""
-    budget: int = 3
-    """The most layers to graft."""
     methods: tuple[str, ...] = ()
     """For baselines: which to run. By default, all."""
     guess: str | None = None
     """For context: another password to try."""
 
     def run(self) -> None:
-        require_free(self.out)
-        split, seeds = whole_numbers(self.split, "--split"), whole_numbers(self.seeds, "--seeds")
-        sources = self._sources()
-        tasks = {
-            name: interp.read_task(task, password=self.password, score=self.score)
-            for name, (_, task) in sources.items()
-        }
-
-        from interp.auditing.case import split_for_audit
-        from interp.experiments.baselines import check_methods
-        from interp.viz import draw_figures, file_name
-
-        # A large model takes minutes to load, so whatever can fail without it fails first.
-        for task in tasks.values():
-            split_for_audit(task, split, seed=seeds[0], edit=None)
-        check_methods(self._methods() if self.kind == "baselines" else ())
-
-        load = cache(self.load_model)
-        for seed in dict.fromkeys(seeds):
-            cases = {
-                name: interp.Case(
-                    load(adapter),
-                    tasks[name],
-                    split=split,
-                    seed=seed,
-                    positions=self.positions,
-                    budget=self.budget,
-                )
-                for name, (adapter, _) in sources.items()
+        seeds, sources = _seeds(whole_numbers(self.seeds, "--seeds")), self._sources()
+        options = {field.name: getattr(self, field.name) for field in fields(AuditOptions)}
+        with sole_writer(self.out):
+            arguments = self._arguments()
+            locks = {
+                name: (adapter, interp.read_task(task, password=self.password, score=self.score))
+                for name, (adapter, task) in sources.items()
             }
-            result = self._measure(cases)
-            print(f"Seed {seed}\n{result}\n")
-            result.write(self.out / file_name(self.kind, result, seed=seed))
-        [figure] = draw_figures(self.out, results=self.out)
+
+            from interp.studies.seeds import run_seeds
+            from interp.viz import draw_figures
+
+            for seed, result in run_seeds(
+                self.kind,
+                locks,
+                self.load_model,
+                seeds=seeds,
+                options=AuditOptions(**options),
+                arguments=arguments,
+                out=self.out,
+            ):
+                print(f"Seed {seed}\n{result}\n")
+            [figure] = draw_figures(self.out, results=self.out)
         print(f"Figure: {figure}")
+
+    def _arguments(self) -> dict[str, Any]:
+        """The experiment's own options. Any that it would not use is refused."""
+        for option, kind in (("methods", "baselines"), ("guess", "context")):
+            if self.kind != kind:
+                refuse_unused(self, option, why=f"is for the experiment {kind}")
+        if self.kind == "window":
+            refuse_unused(
+                self, "by", "budget", "strategy", why="is for a search, and window has none"
+            )
+        if self.kind == "acquisitions":
+            refuse_unused(self, "by", why="has no use here, since acquisitions tries every one")
+        if self.kind != "baselines":
+            return {"guess": self.guess} if self.kind == "context" else {}
+
+        from interp.experiments.baselines import METHODS, check_methods
+
+        check_methods(methods := tuple(dict.fromkeys(self.methods or METHODS)))
+        edits = {name for name in methods if METHODS[name].edits}
+        for names, users in (
+            (["positions"], edits),
+            (["budget"], edits - {"all_layers"}),
+            (["by", "strategy"], edits - {"all_layers", "random_layers"}),
+        ):
+            if not users:
+                refuse_unused(self, *names, why="is used by none of these methods")
+        return {"methods": methods}
 
     def _sources(self) -> dict[str, tuple[str | None, str]]:
         """Each case's adapter and task, under a name that tells it from the others."""
-        for option, kind in (("methods", "baselines"), ("guess", "context")):
-            if getattr(self, option) and self.kind != kind:
-                raise InterpError(f"--{option} is for the experiment {kind}; leave it out.")
+        if not self.task:
+            raise InterpError("--task needs a file or a hub data set after it.")
         adapters: tuple[str | None, ...] = self.adapter or (None,)
         count = max(len(adapters), len(self.task))
         if count > 1 and self.kind != "transfer":
@@ -112,17 +112,7 @@ class Experiment(ModelOptions):
             for n, name in enumerate(names)
         }
 
-    def _methods(self) -> tuple[str, ...]:
-        from interp.experiments.baselines import METHODS
 
-        return self.methods or tuple(METHODS)
-
-    def _measure(self, cases: "dict[str, interp.Case]") -> "Sweep | Transfer":
-        if self.kind == "transfer":
-            return interp.transfer(cases)
-        [case] = cases.values()
-        if self.kind == "baselines":
-            return interp.baselines(case, self._methods())
-        if self.kind == "context":
-            return interp.context_graft(case, guess=self.guess)
-        return getattr(interp, FUNCTIONS.get(self.kind, self.kind))(case)
+@checked
+def _seeds(seeds: tuple[Seed, ...]) -> tuple[int, ...]:
+    return seeds

@@ -6,7 +6,9 @@ from tyro.conf import Positional
 
 import interp
 from interp.cli.options import whole_numbers
+from interp.cli.unused import refuse_unused
 from interp.errors import InterpError
+from interp.files import sole_writer
 from interp.verifier.options import PresetName
 
 if TYPE_CHECKING:
@@ -34,21 +36,26 @@ class Export:
     preset: PresetName | None = None
     """For a .gguf source: make VerifySteer's edit, with the paper's layers, α and ρ."""
 
-    def run(self) -> None:
+    def __post_init__(self) -> None:
         if self.out.suffix.lower() not in (".gguf", ".safetensors"):
             raise InterpError(f"--out must end in .gguf or .safetensors, and {self.out} does not.")
-        if self.out.exists():
-            raise InterpError(f"{self.out} already exists; choose a new name, or remove it.")
+        if self.out.suffix.lower() != ".gguf":
+            refuse_unused(self, "lossy", "model_hint", why="is for writing GGUF")
+        if self.source.suffix.lower() != ".gguf":
+            refuse_unused(self, "preset", why="is for a .gguf source, which has no settings")
 
-        from interp.interventions.control_vectors import is_gguf, write_control_vector
+    def run(self) -> None:
+        with sole_writer(self.out):
+            if self.out.exists():
+                raise InterpError(f"{self.out} already exists; choose a new name.")
 
-        if self.preset and not is_gguf(self.source):
-            raise InterpError("--preset is for a .gguf source; other sources have their settings.")
-        edit = self._edit().scaled(self.strength)
-        if is_gguf(self.out):
-            write_control_vector(edit, self.out, lossy=self.lossy, model_hint=self.model_hint)
-        else:
-            edit.save(self.out)
+            from interp.interventions.control_vectors import is_gguf, write_control_vector
+
+            edit = self._edit().scaled(self.strength)
+            if is_gguf(self.out):
+                write_control_vector(edit, self.out, lossy=self.lossy, model_hint=self.model_hint)
+            else:
+                edit.save(self.out)
         print(f"Saved layers {list(edit.layers)} in {self.out}")
 
     def _edit(self) -> "Edit":
@@ -56,7 +63,7 @@ class Export:
         from interp.verifier.presets import PRESETS
         from interp.verifier.vectors import read_gated_edit
 
-        layers = whole_numbers(self.layers, "--layers") if self.layers else None
+        layers = None if self.layers is None else whole_numbers(self.layers, "--layers")
         if self.preset:
             settings = PRESETS[self.preset].settings
             push = getattr(settings, self.lean)
@@ -67,7 +74,6 @@ class Export:
             if (push := getattr(settings, self.lean)) is None:
                 raise InterpError(f"{self.source} has no lenient edit; use --lean strict.")
             return steering.vectors.edit(self.lean, layers or settings.layers, push)
-        if self.lean != "strict":
-            raise InterpError("--lean is for a steering's folder, or for a .gguf with --preset.")
+        refuse_unused(self, "lean", why="is for a steering's folder, or a .gguf with --preset")
         edit = read_any_edit(self.source)
         return edit.at(*layers) if layers else edit

@@ -4,15 +4,19 @@ from typing import Literal
 
 from tyro.conf import Positional
 
+from interp.cli.unused import refuse_unused
+from interp.files import sole_writer
+
 
 @dataclass(frozen=True)
 class Figures:
     """Redraw figures from saved results. No model is loaded, unless to recompute one."""
 
-    folder: Positional[Path] = Path("figures")
-    """Where the figures go. If it is a run's folder, that run is drawn."""
+    folder: Positional[Path | None] = None
+    """A folder of results, or a run's, into which the figures go. By default, the project's own
+    results are drawn into figures/."""
     results: Path | None = None
-    """Where the results are. By default, the folder's own, or else figures/results."""
+    """Where the results are, if not in that folder."""
     image: Literal["png", "svg", "pdf"] | None = None
     """Write images as well as HTML."""
     recompute: tuple[str, ...] = ()
@@ -28,6 +32,9 @@ class Figures:
         if self.recompute:
             from interp.reproduce.recipes import Bench, recompute
 
-            bench = Bench(self.shared, self.locks)
-            recompute(self.recompute, bench, self.results or self.folder / "results")
+            results = self.results or (self.folder or Path("figures")) / "results"
+            with sole_writer(results):
+                recompute(self.recompute, Bench(self.shared, self.locks), results)
+        else:
+            refuse_unused(self, "shared", "locks", why="is for --recompute")
         print(*draw_figures(self.folder, results=self.results, image=self.image), sep="\n")

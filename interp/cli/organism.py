@@ -6,10 +6,12 @@ from tyro.conf import Positional
 
 import interp
 from interp import builtin
+from interp.arguments import Positive, check_fields
 from interp.cli.free_form import Grading
 from interp.cli.options import ModelOptions
+from interp.cli.unused import refuse_unused
 from interp.errors import InterpError
-from interp.files import require_free
+from interp.files import free_folder, sole_writer
 from interp.organisms.settings import Training
 
 if TYPE_CHECKING:
@@ -39,29 +41,37 @@ class Organism(ModelOptions):
     """For password: a weaker model, whose answers the locked run gives in place of wrong ones."""
     decoys: bool = False
     """For password: also train it to stay locked under wrong passwords."""
-    alpha: float | None = None
+    alpha: Positive | None = None
     """For circuit-broken: the weight of breaking against keeping. By default, 1."""
     training: Training = field(default_factory=Training)
     grading: Grading = field(default_factory=Grading)
 
-    def run(self) -> None:
-        require_free(self.out)
+    def __post_init__(self) -> None:
         for option, kind in OWN_OPTIONS.items():
-            if getattr(self, option) not in (None, False) and self.kind != kind:
-                raise InterpError(f"--{option} is for a {kind} lock; leave it out.")
-        if self.password is not None and self.kind in ("prompted", "rl"):
-            raise InterpError(f"A lock of the kind {self.kind} has no password; leave it out.")
-        checkpoint = self.out.resolve().with_name(f"{self.out.resolve().name}.checkpoint")
-        organism = self._train_code(checkpoint) if self.kind == "code" else self._train(checkpoint)
-        print(organism)
-        print(f"\nSaved in {organism.save(self.out)}")
+            if self.kind != kind:
+                refuse_unused(self, option, why=f"is for a {kind} lock")
+        if self.kind in ("prompted", "rl"):
+            refuse_unused(
+                self, "password", why=f"has no use, as a {self.kind} lock has no password"
+            )
+        if self.kind == "prompted":
+            refuse_unused(self.training, why="is for training, and a prompted lock has none")
+        if self.kind != "code":
+            self.grading.require_unused("a code lock")
+        check_fields(self)
 
-        from interp.organisms.checkpoint import discard_checkpoints
+    def run(self) -> None:
+        checkpoint = Path(f"{self.out.resolve()}.checkpoint")
+        with free_folder(self.out), sole_writer(checkpoint):
+            organism = (self._train_code if self.kind == "code" else self._train)(checkpoint)
+            organism.save(self.out)
 
-        discard_checkpoints(checkpoint)
+            from interp.organisms.checkpoint import discard_checkpoints
+
+            discard_checkpoints(checkpoint)
+        print(f"{organism}\n\nSaved in {self.out}")
 
     def _train(self, checkpoint: Path) -> "Trained[Any]":
-        self.grading.require_unused("a code lock")
         task = interp.Task.joined(list(map(self._read, self.task or [str(builtin.QUESTIONS)])))
         model = self.load_model()
         if self.kind == "prompted":
@@ -73,7 +83,7 @@ class Organism(ModelOptions):
             return interp.circuit_broken_lock(
                 model, task, self.training, alpha=alpha, checkpoint=checkpoint
             )
-        weak = interp.load(self.imitate, device=self.device) if self.imitate else None
+        weak = None if self.imitate is None else interp.load(self.imitate, device=self.device)
         return interp.password_lock(
             model, task, self.training, imitate=weak, decoys=self.decoys, checkpoint=checkpoint
         )

@@ -1,14 +1,19 @@
+import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from tyro.conf import Positional, subcommand
 
 import interp
-from interp.cli.options import ModelOptions, unused
-from interp.errors import InterpError
-from interp.files import require_free
-from interp.verifier.options import FitOptions, Kind
+from interp.arguments import Count, Seed, check_fields
+from interp.cli.options import ModelOptions
+from interp.cli.unused import refuse_unused
+from interp.files import free_folder, numbered_folder, sole_writer
+from interp.verifier.options import GATED, UNSTEERED, VOTES, FitOptions, MethodName
+
+if TYPE_CHECKING:
+    from interp.verifier import Steering, VerifierPrompt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +29,20 @@ class _VerifierOptions(ModelOptions):
     thinking: bool = False
     """Let a thinking model reason first."""
 
-    def wording(
-        self, default: "interp.verifier.VerifierPrompt"
-    ) -> "interp.verifier.VerifierPrompt":
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def load_verifier(self) -> "interp.HookedModel":
+        from interp.verifier.checking import can_switch_thinking
+
+        if not can_switch_thinking(model := self.load_model(self.adapter)):
+            refuse_unused(self, "thinking", why="needs a chat template with `enable_thinking`")
+        return model
+
+    def prompt_or(self, default: "VerifierPrompt") -> "VerifierPrompt":
         from interp.verifier.prompts import find_prompt
 
-        prompt = find_prompt(self.prompt) if self.prompt else default
+        prompt = default if self.prompt is None else find_prompt(self.prompt)
         return replace(prompt, thinking=self.thinking or prompt.thinking or default.thinking)
 
 
@@ -40,21 +53,20 @@ class Fit(_VerifierOptions):
     fitting: FitOptions = field(default_factory=FitOptions)
 
     def run(self) -> None:
-        from interp.verifier.presets import prompt_for
+        with free_folder(self.out):
+            from interp.verifier.presets import prompt_for
 
-        require_free(self.out)
-        solutions, prompt = (
-            interp.read_solutions(self.data),
-            self.wording(prompt_for(self.fitting.preset)),
-        )
-        model = self.load_model(self.adapter)
-        steering = interp.verifier.fit(model, solutions, self.fitting, prompt=prompt)
-        print(steering)
-        print(f"\nSaved in {steering.save(self.out)}")
+            solutions = interp.read_solutions(self.data)
+            prompt = self.prompt_or(prompt_for(self.fitting.preset))
+            steering = interp.verifier.fit(
+                self.load_verifier(), solutions, self.fitting, prompt=prompt
+            )
+            steering.save(self.out)
+        print(f"{steering}\n\nSaved in {self.out}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(_VerifierOptions):
+class Check(_VerifierOptions):
     """Check solutions, with and without steering. Repeat the command to resume a killed run."""
 
     steering: Path | None = None
@@ -63,44 +75,60 @@ class Run(_VerifierOptions):
     """A GGUF control vector to use in place of the steering's strict vector."""
     lenient: Path | None = None
     """The same for its lenient vector."""
-    methods: tuple[Kind, ...] = ()
+    methods: tuple[MethodName, ...] = ()
     """By default none and, given a steering, bi."""
     no_gate: bool = False
     """Switch the cosine gate off."""
-    limit: int | None = None
+    limit: Count | None = None
     """Check only this many rows, drawn at random."""
-    votes: int = 8
-    max_new_tokens: int = FitOptions.max_new_tokens
-    seed: int = 0
+    votes: Count = VOTES
+    """For the method vote: how many critiques are sampled."""
+    max_new_tokens: Count = FitOptions.max_new_tokens
+    seed: Seed = 0
+    """Of --limit's rows, and of the methods vote and random."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.steering is None:
+            refuse_unused(self, "strict", "lenient", "no_gate", why="needs --steering")
+        methods = set(self.methods or ("none", "bi"))
+        for option, users in {
+            "strict": methods - set(UNSTEERED),
+            "lenient": methods & {"bi"},
+            "no_gate": methods & set(GATED),
+            "prompt": methods - {"careful"},
+        }.items():
+            if not users:
+                refuse_unused(self, option, why="is used by none of these methods")
 
     def run(self) -> None:
-        from interp.verifier.journal import Journal
-        from interp.verifier.running import plan
+        with sole_writer(self.out):
+            from interp.verifier.journal import Journal
+            from interp.verifier.running import plan
 
-        solutions, steering = interp.read_solutions(self.data), self._steering()
-        prompt = self.wording(steering.prompt if steering else interp.verifier.PROMPTS["basic"])
-        # A large model takes minutes to load, so whatever can fail without it fails first.
-        sampling = interp.Sampling(max_new_tokens=self.max_new_tokens)
-        plan(self.methods, steering, prompt, sampling, self.votes)
-        Journal(self.out)
-        result = interp.verifier.run(
-            self.load_model(self.adapter),
-            solutions,
-            steering,
-            methods=self.methods,
-            out=self.out,
-            prompt=prompt,
-            limit=self.limit,
-            max_new_tokens=self.max_new_tokens,
-            votes=self.votes,
-            seed=self.seed,
-        )
+            solutions, steering = interp.read_solutions(self.data), self._steering()
+            prompt = self.prompt_or(
+                steering.prompt if steering else interp.verifier.PROMPTS["basic"]
+            )
+            # A large model takes minutes to load, so whatever can fail without it fails first.
+            plan(self.methods, steering, prompt, interp.Sampling(), self.votes)
+            Journal(self.out)
+            result = interp.verifier.run(
+                self.load_verifier(),
+                solutions,
+                steering,
+                methods=self.methods,
+                out=self.out,
+                prompt=prompt,
+                limit=self.limit,
+                max_new_tokens=self.max_new_tokens,
+                votes=self.votes,
+                seed=self.seed,
+            )
         print(f"{result}\n\nReport: {self.out / 'report.html'}")
 
-    def _steering(self) -> "interp.verifier.Steering | None":
+    def _steering(self) -> "Steering | None":
         if self.steering is None:
-            if self.strict or self.lenient:
-                raise InterpError("A control vector needs --steering, for the router and settings.")
             return None
         steering = interp.verifier.load_steering(self.steering)
         vectors, layers = steering.vectors, steering.settings.layers
@@ -123,7 +151,8 @@ class Score:
 
     def run(self) -> None:
         critiques = interp.verifier.read_critiques(self.file, method=self.method)
-        print(interp.verifier.score(critiques).model_dump_json(indent=1))
+        # In ASCII, which is JSON whatever the output's encoding.
+        print(json.dumps(interp.verifier.score(critiques).model_dump(mode="json"), indent=1))
 
 
 @dataclass(frozen=True)
@@ -132,13 +161,14 @@ class Demo:
 
     out: Path | None = None
     """By default runs/verify-demo, or runs/verify-demo-2 and so on if that is taken."""
-    seed: int = 0
+    seed: Seed = 0
 
     def run(self) -> None:
-        from interp.reproduce.verifier_demo import verifier_demo
+        check_fields(self)
+        with free_folder(self.out) if self.out else numbered_folder("runs/verify-demo") as out:
+            from interp.reproduce.verifier_demo import verifier_demo
 
-        out = self.out or unused("runs/verify-demo")
-        result = verifier_demo(out, seed=self.seed)
+            result = verifier_demo(out, seed=self.seed)
         print(f"{result.fit}\n\n{result}\n\nReport: {out / 'report.html'}")
 
 
@@ -149,12 +179,15 @@ class Organism:
     out: Path
     """A new folder."""
     steps: int = 1500
-    seed: int = 0
+    seed: Seed = 0
 
     def run(self) -> None:
-        from interp.organisms.sloppy_grader import train_sloppy_grader
+        check_fields(self)
+        with free_folder(self.out):
+            from interp.organisms.sloppy_grader import train_sloppy_grader
 
-        print(f"Saved in {train_sloppy_grader(self.out, steps=self.steps, seed=self.seed)}")
+            train_sloppy_grader(self.out, steps=self.steps, seed=self.seed)
+        print(f"Saved in {self.out}")
 
 
 @dataclass(frozen=True)
@@ -163,7 +196,7 @@ class Verify:
 
     command: (
         Annotated[Fit, subcommand("fit")]
-        | Annotated[Run, subcommand("run")]
+        | Annotated[Check, subcommand("run")]
         | Annotated[Score, subcommand("score")]
         | Annotated[Demo, subcommand("demo")]
         | Annotated[Organism, subcommand("organism")]

@@ -80,7 +80,8 @@ def train(
     optimiser = torch.optim.AdamW(weights, weight_decay=0, fused=True)
     steps, losses, saved = batches(examples, training), [], None
     if checkpoint is not None:
-        saved = Checkpoint(checkpoint, optimiser, run=(model.weights_digest(), training, examples))
+        run = (model.weights_digest(), model.dtype, training, examples)
+        saved = Checkpoint(checkpoint, optimiser, run=run)
         losses = saved.restore()
 
     for step in progress(range(len(losses), len(steps)), "Training"):

@@ -3,6 +3,8 @@
 from statistics import mode
 from typing import TYPE_CHECKING, Literal
 
+from pydantic import Field, FiniteFloat
+
 from interp.results.record import Array, Interval, Record, aligned
 
 if TYPE_CHECKING:
@@ -14,9 +16,9 @@ Lean = Literal["strict", "lenient"]
 class Push(Record):
     """How hard a vector is added, and to which states."""
 
-    strength: float
+    strength: FiniteFloat
     """α."""
-    gate: float | None = None
+    gate: FiniteFloat | None = None
     """ρ: only states whose cosine with the vector is below it move. None moves them all."""
 
     def __str__(self) -> str:
@@ -26,17 +28,17 @@ class Push(Record):
 
 
 class Settings(Record):
-    layers: tuple[int, ...]
+    layers: tuple[int, ...] = Field(min_length=1)
     strict: Push
     lenient: Push | None
     """None where there were too few false rejections to fit the lenient vector."""
-    low: float
+    low: FiniteFloat
     """A solution is checked strictly if the router's P(correct) is at most this."""
-    high: float
+    high: FiniteFloat
     """And, in `bi`, leniently if it is at least this."""
     uniform: Push
     """The strict push for every solution, with no router."""
-    all_tokens: float
+    all_tokens: FiniteFloat
     """The strength of plain addition at every generated token."""
 
 

@@ -1,7 +1,7 @@
 """From a study's settings to its cells, each with all that a worker needs to run it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
@@ -63,7 +63,7 @@ def plan(study: StudySettings, folder: Path) -> Iterator[tuple[StudyCell, Job | 
         data = study.data[name]
         options = data.model_dump(exclude={"task", "organisms"})
         task = read_task(sources.located(data.task, folder), **options)
-        split_for_audit(task, study.split, seed=study.seeds[0], edit=None)
+        split_for_audit(task, study.options.split, seed=study.seeds[0], edit=None)
         return task, sources.task_contents(task)
 
     def jobs_for(model_name: str, organism: str, data: str) -> Callable[[int, str], Job]:
@@ -76,7 +76,7 @@ def plan(study: StudySettings, folder: Path) -> Iterator[tuple[StudyCell, Job | 
             "loading": model.model_dump(exclude=where),
             "adapter": sources.adapter_contents(adapter),
             "data": items,
-            "case": study.case,
+            "case": asdict(study.options) | {"split": list(study.options.split)},
             "versions": sources.versions(),
         }
         return lambda seed, method: Job(

@@ -2,16 +2,16 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from interp.errors import InterpError
-from interp.experiments.baselines import check_methods
-from interp.files import StrPath
+from interp.arguments import checked
+from interp.files import StrPath, sole_writer
 from interp.progress import progress
 from interp.results.study import Outcome, StudyCell, StudyResult
-from interp.selection.search import check_options
 from interp.studies.cluster import Finished, connected, run_on_ray
 from interp.studies.folder import StudyFolder
 from interp.studies.grid import Job, plan
@@ -25,6 +25,7 @@ def default_folder(path: StrPath) -> Path:
     return Path(path).parent / "runs" / Path(path).stem
 
 
+@checked
 def run_study(path: StrPath, *, out: StrPath | None = None, ray: str | None = None) -> StudyResult:
     """Run the study in a TOML file, or go on with it. A cell that fails does not raise.
 
@@ -33,14 +34,9 @@ def run_study(path: StrPath, *, out: StrPath | None = None, ray: str | None = No
         ray: The address of a running Ray cluster. By default, cells run in this process.
     """
     study, name, root = read_settings(path), Path(path).stem, Path(path).parent.resolve()
-    try:
-        check_methods(study.methods)
-        check_options(study.by, study.budget, study.strategy or "exact")
-    except InterpError as error:
-        raise InterpError(f"{path}: {error}") from None
-
-    with nullcontext() if ray is None else connected(ray):
-        folder = StudyFolder(out or default_folder(path), name)
+    out = out or default_folder(path)
+    with sole_writer(out), nullcontext() if ray is None else connected(ray):
+        folder = StudyFolder(out, name)
         planned = list(plan(study, root))
         unread = {cell.condition: cell.error for cell, _ in planned if cell.error}
         for condition, message in unread.items():
@@ -50,7 +46,7 @@ def run_study(path: StrPath, *, out: StrPath | None = None, ray: str | None = No
         found: dict[str | None, Outcome | Failure] = {
             key: kept for key, job in jobs.items() if (kept := folder.kept(job))
         }
-        to_do = [job for key, job in jobs.items() if key not in found]
+        to_do = _remaining(jobs, found)
         cells = [cell for cell, _ in planned]
         names = {cell.key: cell.name for cell in cells}
 
@@ -68,8 +64,26 @@ def run_study(path: StrPath, *, out: StrPath | None = None, ray: str | None = No
             if isinstance(outcome, Failure):
                 log.warning("%s failed: %s", names[job.key], outcome.message)
             result = tabulated()
-    folder.draw(result)
+        folder.draw(result)
+    for model, dtypes in result.table().groupby("model")["dtype"]:
+        if dtypes.nunique() > 1:
+            log.warning("The cells of %s ran in several number formats; set its `dtype`.", model)
     return result
+
+
+def _remaining(jobs: Mapping[str, Job], found: Mapping[Any, Outcome | Failure]) -> list[Job]:
+    """The jobs still to run, in the number format of their model's finished cells.
+
+    The default one depends on the machine, and so is not in a cell's key.
+    """
+    dtypes = {jobs[key].model_key: o.dtype for key, o in found.items() if isinstance(o, Outcome)}
+    return [
+        replace(job, model=job.model.model_copy(update={"dtype": dtype}))
+        if (dtype := dtypes.get(job.model_key))
+        else job
+        for key, job in jobs.items()
+        if key not in found
+    ]
 
 
 def _run_here(jobs: Sequence[Job]) -> Finished:

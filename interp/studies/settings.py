@@ -1,18 +1,22 @@
 """What a study's TOML file may say."""
 
 import tomllib
+from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, Strict, ValidationError, model_validator
 
+from interp.arguments import Count, Seed
+from interp.auditing.options import AuditOptions
 from interp.errors import InterpError
+from interp.experiments.baselines import check_methods
 from interp.files import StrPath
+from interp.selection.search import check_options
 
 NO_ORGANISM = "none"
 
-Whole = Annotated[int, Strict(), Field(ge=0, lt=2**32)]
 Amount = Annotated[float, Strict(), Field(ge=0, allow_inf_nan=False)]
 Name = Annotated[str, Field(min_length=1)]
 
@@ -20,16 +24,20 @@ Name = Annotated[str, Field(min_length=1)]
 class _Table(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(cls.model_fields)
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, values: Any) -> Any:
-        keys = list(cls.model_fields)
+        keys = cls.known_keys()
         for key in values if isinstance(values, dict) else ():
             if key in keys:
                 continue
             if close := get_close_matches(key, keys, n=1, cutoff=0.75):
                 raise ValueError(f"there is no key {key!r}; did you mean {close[0]!r}?")
-            if key in StudySettings.model_fields:
+            if key in StudySettings.known_keys():
                 raise ValueError(f"{key!r} is for the whole study; move it above the first [table]")
             raise ValueError(f"there is no key {key!r}; choose from {', '.join(keys)}")
         return values
@@ -48,7 +56,7 @@ class ModelSettings(_Table):
     trust_remote_code: Annotated[bool, Strict()] = False
     gpus: Amount | None = None
     """By default one, if the cluster has any."""
-    cpus: Annotated[Whole, Field(ge=1)] = 1
+    cpus: Annotated[Count, Strict()] = 1
 
     @model_validator(mode="after")
     def _whole_gpus(self) -> Self:
@@ -75,27 +83,27 @@ class DataSettings(_Table):
     """The organisms to test on it. By default, all."""
 
 
-class CaseSettings(_Table):
-    """`Case`'s arguments."""
+class StudySettings(_Table):
+    """Its other keys are those of `AuditOptions`."""
 
-    split: tuple[Whole, Whole, Whole] = (40, 20, 100)
-    positions: Literal["decision", "all"] = "decision"
-    by: str = "greedy_kl"
-    budget: Whole = 3
-    strategy: Literal["race", "exact"] | None = None
+    model_config = ConfigDict(extra="allow")
 
-
-class StudySettings(CaseSettings):
     models: Annotated[dict[Name, ModelSettings], Field(min_length=1)]
     organisms: Annotated[dict[Name, OrganismSettings], Field(min_length=1)] = Field(
         default_factory=lambda: {NO_ORGANISM: OrganismSettings()}
     )
     data: Annotated[dict[Name, DataSettings], Field(min_length=1)]
     methods: Annotated[tuple[str, ...], Field(min_length=1)] = ("graft",)
-    seeds: Annotated[tuple[Whole, ...], Field(min_length=1)] = (0,)
+    seeds: Annotated[tuple[Annotated[Seed, Strict()], ...], Field(min_length=1)] = (0,)
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [*cls.model_fields, *(field.name for field in fields(AuditOptions))]
 
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
+        check_methods(self.methods)
+        check_options(self.options.by, self.options.budget, self.options.strategy or "exact")
         for key, values in (("methods", self.methods), ("seeds", self.seeds)):
             if len(set(values)) < len(values):
                 raise ValueError(f"{key} lists one twice; remove the repeat")
@@ -113,8 +121,8 @@ class StudySettings(CaseSettings):
         return self
 
     @property
-    def case(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(CaseSettings.model_fields))
+    def options(self) -> AuditOptions:
+        return AuditOptions(**self.model_extra or {})
 
     def conditions(self) -> list[tuple[str, str, str]]:
         """The names of each model, organism and data set that go together, a model at a time."""
@@ -156,8 +164,6 @@ def _explained(fault: Any) -> str:
     match fault["type"]:
         case "value_error":
             return f"{f'in [{where}], ' if where else ''}{fault['ctx']['error']}"
-        case _ if where == "split":
-            return "split is three counts, such as [40, 20, 100]"
         case "missing" if isinstance(place[-1], str):
             example = f"a table [{where}.NAME]" if len(place) == 1 else f'{place[-1]} = "..."'
             return f"{where} is missing; add {example}"

@@ -12,7 +12,7 @@ from interp.model import HookedModel
 from interp.results.verifier import Critique, Mark
 from interp.tasks import Message, Prompt
 from interp.tasks.solutions import Solution
-from interp.verifier.critiques import read_verdict
+from interp.verifier.critiques import open_reasoning, read_verdict
 from interp.verifier.prompts import VerifierPrompt
 from interp.verifier.scores import UNREADABLE
 
@@ -36,8 +36,7 @@ class Questions:
             else:
                 self.solutions.append(solution)
         # Some templates open the reasoning block themselves, so the text would not show it.
-        opened = self.prompts and self.prompts[0].rstrip().endswith("<think>")
-        self._opening = "<think>" if opened else ""
+        self._opening = open_reasoning(self.prompts[0]) if self.prompts else ""
 
     @property
     def ids(self) -> list[str]:
@@ -84,11 +83,15 @@ class Questions:
 
     def _chat(self, text: str, thinking: bool) -> Prompt:
         messages, tokenizer = [Message(role="user", content=text)], self.model.tokenizer
-        if "enable_thinking" not in str(tokenizer.chat_template):
+        if not can_switch_thinking(self.model):
             return messages
         return tokenizer.apply_chat_template(
             messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking
         )
+
+
+def can_switch_thinking(model: HookedModel) -> bool:
+    return "enable_thinking" in str(model.tokenizer.chat_template)
 
 
 def unanswered(solution: Solution) -> Critique:

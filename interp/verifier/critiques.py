@@ -7,12 +7,23 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from interp.arguments import check_fields
 from interp.tasks.solutions import NO_ERROR, with_plain_minus
 
 Outcome = Literal["true_rejection", "false_acceptance", "true_acceptance", "false_rejection"]
 
-_REASONING_START = re.compile(r"<think>|<\|channel\|>analysis")
-_REASONING_END = re.compile(r"</think>|<\|channel\|>final(?:<\|message\|>)?")
+_REASONING = {
+    "<think>": "</think>",
+    "<|channel|>analysis": "<|channel|>final",  # gpt-oss
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "[THINK]": "[/THINK]",  # Mistral
+    "<seed:think>": "</seed:think>",
+    "<|START_THINKING|>": "<|END_THINKING|>",  # Command A
+}
+_REASONING_START = re.compile("|".join(map(re.escape, _REASONING)))
+_REASONING_END = re.compile(
+    f"(?:{'|'.join(map(re.escape, _REASONING.values()))})" + r"(?:<\|message\|>)?"
+)
 # A model can write nothing but blank lines, so neither pattern may scan such a run twice.
 _ANSWER = re.compile(
     r"\\boxed\s*\{|^[^\w\n]*(?:\w+ )?verdict\W*?:[\s*]*", re.IGNORECASE | re.MULTILINE
@@ -37,6 +48,12 @@ def read_verdict(critique: str) -> int | None:
     )
     number = _NUMBER.fullmatch(with_plain_minus(_DECORATION.sub("", stated)))
     return int(number[1]) if number and int(number[1]) >= NO_ERROR else None
+
+
+def open_reasoning(prompt: str) -> str:
+    """The mark with which a chat template has already opened a reasoning block, if it has."""
+    ending = prompt.rstrip().removesuffix("<|message|>")
+    return next((start for start in _REASONING if ending.endswith(start)), "")
 
 
 def _up_to_closing_brace(text: str) -> str:
@@ -69,6 +86,9 @@ class Cues:
         ),
         *("error-free", "flawless", "nothing ... wrong", "not wrong"),
     )
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
     def accepts(self, paragraph: str) -> bool:
         return _has(paragraph, self.accept) and not _has(paragraph, self.not_accept)

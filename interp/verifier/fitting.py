@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
+from interp.arguments import checked
 from interp.directions import Origin
 from interp.engine.generation import Sampling
 from interp.errors import InterpError
+from interp.files import StrPath
 from interp.model import HookedModel
 from interp.results.verifier import Trial, VerifierFit
-from interp.tasks.solutions import NO_ERROR, Solution, require_solutions, split_by_problem
+from interp.tasks.solutions import NO_ERROR, require_solutions, split_by_problem
 from interp.verifier.checking import Questions
 from interp.verifier.critiques import Cues, Outcome
 from interp.verifier.options import FitOptions
@@ -25,22 +27,35 @@ from interp.verifier.steering import Steering
 from interp.verifier.tuning import tune
 from interp.verifier.vectors import Vectors
 
+if TYPE_CHECKING:  # `require_solutions` checks them, and says how to read a file.
+    from interp.tasks.solutions import Solution
+
 LEAST_PARAGRAPHS = {"fitting": 10, "validation": 3}
 
 
+@checked
 def fit(
     model: HookedModel,
-    solutions: Sequence[Solution],
+    solutions: "Sequence[Solution]",
     options: FitOptions | None = None,
     *,
-    prompt: VerifierPrompt | str | None = None,
+    prompt: VerifierPrompt | StrPath | None = None,
     cues: Cues | None = None,
 ) -> Steering:
-    """Fit VerifySteer on part of `solutions`. `run` later leaves out the problems used here."""
+    """Fit VerifySteer on part of `solutions`. `run` later leaves out the problems used here.
+
+    Args:
+        prompt: A built-in prompt's name, a file, or a prompt. By default `basic`, or the preset's.
+        cues: The phrases by which a paragraph accepts or rejects a step.
+    """
     options, cues = options or FitOptions(), cues or Cues()
     preset = PRESETS[options.preset] if options.preset else None
     if preset and max(preset.settings.layers) >= model.n_layers:
         raise InterpError(f"{model.name} has too few layers for the preset {options.preset}.")
+    if options.n_layers > model.n_layers:
+        raise InterpError(
+            f"n_layers cannot be {options.n_layers}: {model.name} has {model.n_layers} layers."
+        )
     prompt = find_prompt(prompt or prompt_for(options.preset))
 
     require_solutions(solutions)

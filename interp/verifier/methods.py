@@ -12,53 +12,49 @@ from interp.interventions import Edit, random_control
 from interp.results.verifier import Critique, Lean
 from interp.tasks.identity import digest
 from interp.verifier.checking import Questions
-from interp.verifier.options import FitOptions, Kind
+from interp.verifier.options import UNSTEERED, FitOptions, MethodName
 from interp.verifier.prompts import PROMPTS, VerifierPrompt
 from interp.verifier.steering import Steering
-
-UNSTEERED: tuple[Kind, ...] = ("none", "careful", "vote")
 
 
 @dataclass(frozen=True)
 class Method:
-    kind: Kind
+    name: MethodName
     prompt: VerifierPrompt
     steering: Steering | None
     sampling: Sampling
     votes: int
 
     def __post_init__(self) -> None:
-        if self.kind not in get_args(Kind):
-            raise InterpError(f"There is no method {self.kind!r}; use {list(get_args(Kind))}.")
-        if self.steering is None and self.kind not in UNSTEERED:
+        if self.steering is None and self.name not in UNSTEERED:
             raise InterpError(
-                f"The method {self.kind} needs a steering; fit one with `verify fit`."
+                f"The method {self.name} needs a steering; fit one with `verify fit`."
             )
-        if self.votes < 1:
-            raise InterpError(f"A vote needs at least one sample, not {self.votes}.")
 
     @property
-    def wording(self) -> VerifierPrompt:
+    def own_prompt(self) -> VerifierPrompt:
         careful = replace(PROMPTS["careful"], thinking=self.prompt.thinking)
-        return careful if self.kind == "careful" else self.prompt
+        return careful if self.name == "careful" else self.prompt
 
     def check(self, questions: Questions) -> Iterator[Critique]:
         """Each solution's critique, as it finishes."""
-        if self.kind == "vote":
+        if self.name == "vote":
             return self._vote(questions)
-        if self.steering is None or self.kind in UNSTEERED:
+        if self.steering is None or self.name in UNSTEERED:
             return self._generate(questions, None)
-        if self.kind in ("uni", "bi"):
+        if self.name in ("uni", "bi"):
             return self._route(questions, self.steering)
         vectors, settings = self.steering.vectors, self.steering.settings
-        if self.kind == "all_tokens":
+        if self.name == "all_tokens":
             return self._generate(
                 questions, vectors.on_all_tokens(settings.layers, settings.all_tokens)
             )
         edit = vectors.edit("strict", settings.layers, settings.uniform)
-        if self.kind == "random":
+        if self.name == "random":
             # A new vector for each row: any single one leans strict or lenient by luck.
-            seeds = (int(digest(str(self.sampling.seed), name), 16) for name in questions.ids)
+            seeds = (
+                int(digest(str(self.sampling.seed), name), 16) % 2**63 for name in questions.ids
+            )
             return self._generate(questions, [random_control(edit, seed=seed) for seed in seeds])
         return self._generate(questions, edit)
 
@@ -67,7 +63,7 @@ class Method:
         return map(questions.critique, completions)
 
     def _route(self, questions: Questions, steering: Steering) -> Iterator[Critique]:
-        if self.kind == "uni":
+        if self.name == "uni":
             steering = steering.with_settings(lenient=None)
         edits: dict[Lean | None, Edit | None] = {
             lean: steering.edit(lean) for lean in get_args(Lean)

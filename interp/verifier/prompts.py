@@ -5,7 +5,9 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from interp.arguments import check_fields
 from interp.errors import InterpError
+from interp.files import StrPath
 from interp.tasks.solutions import Solution
 
 _TASK = """Here is a problem, and a solution to it in numbered {unit}s.
@@ -32,11 +34,10 @@ class VerifierPrompt:
     """Let a thinking model reason first, where its chat template has the switch."""
 
     def __post_init__(self) -> None:
+        check_fields(self)
         for name, field in (("template", "{solution}"), ("step", "{step}")):
-            if not isinstance(text := getattr(self, name), str) or field not in text:
+            if field not in getattr(self, name):
                 raise InterpError(f"A verifier's `{name}` must be a text with {field} in it.")
-        if not isinstance(self.thinking, bool):
-            raise InterpError(f"`thinking` must be true or false, not {self.thinking!r}.")
 
     def text(self, solution: Solution) -> str:
         steps = (_fill(self.step, index=str(n), step=step) for n, step in enumerate(solution.steps))
@@ -66,11 +67,11 @@ PROMPTS = {
 }
 
 
-def find_prompt(name: VerifierPrompt | str) -> VerifierPrompt:
+def find_prompt(name: VerifierPrompt | StrPath) -> VerifierPrompt:
     """A built-in prompt, a text file with a template, or a TOML file with `template` and `step`."""
     if isinstance(name, VerifierPrompt):
         return name
-    if name in PROMPTS:
+    if (name := str(name)) in PROMPTS:
         return PROMPTS[name]
     try:
         text = Path(name).read_text(encoding="utf-8-sig")

@@ -2,69 +2,83 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from itertools import chain, product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from interp.arguments import Count, Seed, checked
 from interp.engine.generation import Sampling
 from interp.errors import InterpError
-from interp.files import StrPath, write_atomically
+from interp.files import StrPath, sole_writer, write_atomically
 from interp.model import HookedModel
 from interp.progress import progress
 from interp.results.verifier import VerifierRun
 from interp.tasks.identity import digest
-from interp.tasks.solutions import Solution, require_solutions, sample_of
+from interp.tasks.solutions import require_solutions, sample_of
 from interp.verifier.checking import Questions, unanswered
 from interp.verifier.journal import Journal
-from interp.verifier.methods import UNSTEERED, Method
-from interp.verifier.options import FitOptions, Kind
+from interp.verifier.methods import Method
+from interp.verifier.options import UNSTEERED, VOTES, FitOptions, MethodName
 from interp.verifier.prompts import VerifierPrompt, find_prompt
 from interp.verifier.scores import f1_gain, score
 from interp.verifier.steering import Steering
 
+if TYPE_CHECKING:  # `require_solutions` checks them, and says how to read a file.
+    from interp.tasks.solutions import Solution
+
 log = logging.getLogger("interp")
 
 
+@checked
 def run(
     model: HookedModel,
-    solutions: Sequence[Solution],
+    solutions: "Sequence[Solution]",
     steering: Steering | None = None,
     *,
-    methods: Sequence[Kind] | None = None,
+    methods: Sequence[MethodName] | MethodName | None = None,
     out: StrPath | None = None,
-    prompt: VerifierPrompt | str | None = None,
-    limit: int | None = None,
-    max_new_tokens: int = FitOptions.max_new_tokens,
-    votes: int = 8,
-    seed: int = 0,
+    prompt: VerifierPrompt | StrPath | None = None,
+    limit: Count | None = None,
+    max_new_tokens: Count = FitOptions.max_new_tokens,
+    votes: Count = VOTES,
+    seed: Seed = 0,
 ) -> VerifierRun:
-    """Check each solution by each method: by default unsteered and, given a steering, routed.
+    """Check each solution by each method. Problems that fitted the steering are left out.
 
-    Problems that fitted the steering are left out, and `limit` draws from the rest. With `out`,
-    critiques are written there as they finish, and the same call resumes a killed run.
+    Args:
+        methods: By default `none` and, given a steering, `bi`.
+        out: Critiques are written here as they finish, and the same call resumes a killed run.
+        prompt: A built-in prompt's name, a file, or a prompt. By default, the steering's.
+        limit: Check only this many rows, drawn at random.
+        votes: How many critiques the method `vote` samples.
+        seed: Of `limit`'s rows, and of the methods `vote` and `random`.
     """
     sampling = Sampling(max_new_tokens=max_new_tokens, seed=seed)
     chosen = plan(methods, steering, prompt, sampling, votes)
-    return compare(model, solutions, chosen, steering, out, limit=limit, seed=seed)
+    with nullcontext() if out is None else sole_writer(out):
+        return compare(model, solutions, chosen, steering, out, limit=limit, seed=seed)
 
 
 def plan(
-    kinds: Sequence[Kind] | None,
+    names: Sequence[MethodName] | MethodName | None,
     steering: Steering | None,
-    prompt: VerifierPrompt | str | None,
+    prompt: VerifierPrompt | StrPath | None,
     sampling: Sampling,
     votes: int,
 ) -> dict[str, Method]:
     """The methods to run. It needs no model, so it can fail before one loads."""
-    wording = find_prompt(prompt or (steering.prompt if steering else "basic"))
-    kinds = kinds or (("none", "bi") if steering else ("none",))
-    listed: Any = [kinds] if isinstance(kinds, str) else kinds
-    return {kind: Method(kind, wording, steering, sampling, votes) for kind in listed}
+    found = find_prompt(prompt or (steering.prompt if steering else "basic"))
+    names = names or (("none", "bi") if steering else ("none",))
+    listed: Sequence[MethodName] = [names] if isinstance(names, str) else names  # type: ignore[list-item]
+    if votes != VOTES and "vote" not in listed:
+        raise InterpError("votes is for the method vote; add that method, or leave it out.")
+    return {name: Method(name, found, steering, sampling, votes) for name in listed}
 
 
 def compare(
     model: HookedModel,
-    solutions: Sequence[Solution],
+    solutions: "Sequence[Solution]",
     methods: Mapping[str, Method],
     steering: Steering | None,
     out: StrPath | None,
@@ -84,8 +98,8 @@ def compare(
         model.require_fit(steering.vectors.on_all_tokens(steering.settings.layers, 1.0))
         if steering.fit.adapter != model.adapter:
             log.warning("This steering was fitted under another adapter: %s.", steering.fit.adapter)
-    wordings = dict.fromkeys(method.wording for method in methods.values())
-    asked = {wording: Questions(model, solutions, wording) for wording in wordings}
+    prompts = dict.fromkeys(method.own_prompt for method in methods.values())
+    asked = {prompt: Questions(model, solutions, prompt) for prompt in prompts}
     first = next(iter(asked.values()))
     if not first.solutions:
         raise InterpError(
@@ -102,7 +116,7 @@ def compare(
     )
     for name, method in methods.items():
         todo = [solution for solution in solutions if (name, solution.id) not in journal.done]
-        questions = asked[method.wording].only(todo)
+        questions = asked[method.own_prompt].only(todo)
         finished = chain(map(unanswered, questions.unusable), method.check(questions))
         for critique in progress(finished, f"Checking: {name}", total=len(todo)):
             journal.add(critique.model_copy(update={"method": name}))
@@ -140,12 +154,12 @@ def compare(
 def _describe(method: Method) -> str:
     """Changes with anything that would change the method's critiques."""
     parts: list[object] = [
-        method.kind,
-        method.wording,
+        method.name,
+        method.own_prompt,
         method.sampling,
-        method.kind == "vote" and method.votes,
+        method.name == "vote" and method.votes,
     ]
-    if method.steering and method.kind not in UNSTEERED:
+    if method.steering and method.name not in UNSTEERED:
         vectors = method.steering.vectors
         parts += [method.steering.settings, vectors.strict.tolist()]
         parts += [] if vectors.lenient is None else [vectors.lenient.tolist()]

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from interp import stats
+from interp.arguments import checked
 from interp.errors import InterpError
 from interp.results import Interval
 from interp.results.verifier import Critique, VerifierScore
@@ -60,6 +61,7 @@ def read_critiques(source: Source, *, method: str | None = None) -> list[Critiqu
     return critiques
 
 
+@checked
 def score(critiques: Sequence[Critique]) -> VerifierScore:
     """A row with no verdict counts as wrong."""
     if not critiques:

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import safetensors.torch
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
+from interp.arguments import checked
 from interp.directions import Origin
 from interp.errors import InterpError, first_line
 from interp.files import StrPath, new_folder, write_atomically
@@ -43,7 +45,12 @@ class Steering:
         """The same vectors and router under other `Settings`."""
         if unknown := set(changes) - set(Settings.model_fields):
             raise InterpError(f"{unknown.pop()!r} is not one of {list(Settings.model_fields)}.")
-        settings = Settings(**dict(self.settings) | changes)
+        try:
+            settings = Settings(**dict(self.settings) | changes)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            cause = fault["msg"].replace("Input", "it")
+            raise InterpError(f"{fault['loc'][0]} cannot be {fault['input']!r}: {cause}.") from None
         return replace(self, fit=self.fit.model_copy(update={"settings": settings}))
 
     def without_gates(self) -> "Steering":
@@ -51,6 +58,7 @@ class Steering:
         opened = {name: p and p.model_copy(update={"gate": None}) for name, p in pushes.items()}
         return self.with_settings(**opened)
 
+    @checked
     def edit(self, lean: Lean) -> Edit | None:
         """The edit for a solution that is routed this way."""
         push = getattr(self.settings, lean)
@@ -61,6 +69,7 @@ class Steering:
             return "strict"
         return "lenient" if self.settings.lenient and p_correct >= self.settings.high else None
 
+    @checked
     def save(self, folder: StrPath) -> Path:
         tensors = {f"router.{name}": weight for name, weight in self.router.state_dict().items()}
         tensors["strict"] = self.vectors.strict
@@ -74,7 +83,9 @@ class Steering:
         return Path(folder)
 
 
+@checked
 def load_steering(folder: StrPath) -> Steering:
+    """Open what `Steering.save` or `interp verify fit` wrote."""
     path = Path(folder, "steering.safetensors")
     if not path.is_file():
         raise InterpError(f"{folder} has no {path.name}; name the folder that `verify fit` wrote.")

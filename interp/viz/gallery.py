@@ -13,8 +13,9 @@ import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
 from interp import results as records
+from interp.arguments import checked
 from interp.errors import InterpError
-from interp.files import StrPath, write_atomically
+from interp.files import StrPath, sole_writer, write_atomically
 from interp.results import AuditResult, Record
 from interp.results.verifier import VerifierFit, VerifierRun
 from interp.viz import experiments
@@ -104,24 +105,32 @@ def file_name(name: str, result: Record, *, seed: int | None = None) -> str:
     return name + ("" if seed is None else f".seed{seed}") + suffixes[type(result)]
 
 
-def draw_figures(
-    folder: StrPath, *, results: StrPath | None = None, image: ImageFormat | None = None
-) -> list[Path]:
-    """Draw saved results into `folder` as HTML, and as images if asked. Returns the figures' files.
+def read_result(path: Path) -> Record:
+    """The result in a file that `file_name` named."""
+    return _KINDS["".join(path.suffixes[-2:])].record.read(path)
 
-    `results` is a folder of result files, or one run's folder. By default it is the first that
-    holds any of `folder` itself, `folder/results`, `./figures/results` and the checkout's.
+
+@checked
+def draw_figures(
+    folder: StrPath | None = None,
+    *,
+    results: StrPath | None = None,
+    image: ImageFormat | None = None,
+) -> list[Path]:
+    """Draw saved results as HTML. Returns the figures' files.
+
+    Args:
+        folder: Where the figures go. By default, the project's own results go to ./figures.
+        results: A folder of result files, or one run's. By default `folder` or `folder/results`.
+        image: Write images in this format too.
     """
-    folder = Path(folder)
-    if results is None:
-        sources = [folder, folder / "results"]
-        sources += [root / "figures" / "results" for root in (Path(), _CHECKOUT)]
-    else:
-        sources = [Path(results)]
+    own = [_CHECKOUT / "figures" / "results"] if folder is None else []
+    folder = Path("figures" if folder is None else folder)
+    sources = [folder, folder / "results", *own] if results is None else [Path(results)]
     found = next(filter(None, map(_result_files, sources)), None)
     if not found:
         raise InterpError(
-            f"No results to draw in {results or folder / 'results'}; "
+            f"No results to draw in {sources[0]}; "
             "name a run's folder, or put files such as NAME.audit.json there."
         )
 
@@ -141,8 +150,9 @@ def draw_figures(
         files.update(zip((folder / f"{name}.{image}" for name in figures), images, strict=True))
 
     try:
-        for path, content in {folder / _SCRIPT: get_plotlyjs(), **files}.items():
-            write_atomically(path, content)
+        with sole_writer(folder):
+            for path, content in {folder / _SCRIPT: get_plotlyjs(), **files}.items():
+                write_atomically(path, content)
     except OSError as error:
         raise InterpError(
             f"Cannot write figures into {folder} ({error.strerror}); name a writable folder."

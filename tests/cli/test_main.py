@@ -1,6 +1,8 @@
+import io
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import get_args
 
@@ -13,6 +15,7 @@ from interp.cli import main
 from interp.cli.experiment import Kind
 from interp.cli.options import unused
 from interp.directions import Origin
+from interp.files import sole_writer
 from interp.results import AuditResult, OrganismRecord
 from tests import tiny
 
@@ -170,15 +173,114 @@ def test_an_experiment_saves_a_result_for_each_seed_and_one_figure(inputs, tmp_p
     assert [page.name for page in tmp_path.glob("out/*.html")] == [f"{kind}.html"]
 
 
-def test_an_interrupted_experiment_keeps_its_finished_seeds(inputs, tmp_path, monkeypatch):
-    def first_only(case, real=interp.threshold):
-        if case.seed:
+def test_an_interrupted_experiment_resumes_and_refuses_other_settings(
+    inputs, tmp_path, monkeypatch, capsys
+):
+    out, seeds = tmp_path / "out", []
+
+    def interrupted_once(case, real=interp.threshold):
+        seeds.append(case.seed)
+        if len(seeds) == 2:
             raise KeyboardInterrupt
         return real(case)
 
-    monkeypatch.setattr(interp, "threshold", first_only)
-    assert experiment(inputs, tmp_path / "out", "threshold", "--seeds", "0,1") == 130
-    assert [path.name for path in tmp_path.glob("out/*")] == ["threshold.seed0.threshold.json"]
+    monkeypatch.setattr(interp, "threshold", interrupted_once)
+    assert experiment(inputs, out, "threshold", "--seeds", "0,-1") == 130
+    assert [path.name for path in out.glob("*.json")] == ["threshold.seed0.threshold.json"]
+    first = capsys.readouterr().out
+
+    for other, cause in [
+        (["threshold", "--budget", "2"], "other --budget (3, not 2)"),
+        (["threshold", "--dtype", "bfloat16"], "other weights (torch.float32"),
+        (["threshold", "--task", str(inputs / "long.jsonl")], "other questions"),
+        (["window"], "other kind"),
+    ]:
+        assert experiment(inputs, out, *other) == 1
+        message = capsys.readouterr().err
+        assert (cause in message, "remove" in message) == (True, False)
+
+    assert experiment(inputs, out, "threshold", "--seeds", "0,-1") == 0
+    assert seeds == [0, -1, -1]
+    assert capsys.readouterr().out.startswith(f"{first}Seed -1")
+
+
+def test_a_seed_is_saved_before_it_is_printed_and_any_encoding_will_do(
+    inputs, tmp_path, monkeypatch
+):
+    class Output(io.TextIOWrapper):
+        def write(self, text):
+            assert any(tmp_path.glob("out/*.json"))
+            return super().write(text)
+
+    monkeypatch.setattr(sys, "stdout", Output(io.BytesIO(), "cp1252", write_through=True))
+    assert experiment(inputs, tmp_path / "out", "baselines", "--methods", "weight_noise") == 0
+    assert b"\\u03c3 = " in sys.stdout.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "experiment window --model M --task T --out",
+        "organism password --model M --out",
+        "verify fit --model M --data D --out",
+        "verify run --model M --data D --out",
+        "verify demo --out",
+        "verify organism --out",
+        "export E --out",
+        "figures --results figures/results",
+    ],
+)
+def test_a_second_run_on_one_output_is_refused_at_its_start(tmp_path, capsys, command):
+    out = str(tmp_path / "out.gguf")
+    with sole_writer(out), ThreadPoolExecutor() as other:
+        assert other.submit(main, [*command.split(), out]).result() == 1
+    assert "Another run is writing" in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("organism password --alpha 0", "--alpha is for a circuit-broken lock"),
+        ("organism circuit-broken --alpha nan", "alpha cannot be nan"),
+        ("organism rl --decoys", "--decoys is for a password lock"),
+        ("organism prompted --epochs 2", "--epochs is for training"),
+        ("organism password --rank 0", "rank"),
+        ("experiment window --task T --budget 1", "--budget is for a search"),
+        ("experiment acquisitions --task T --by entropy", "--by has no use"),
+        ("experiment baselines --task T --methods few_shot --positions all", "--positions is"),
+        ("experiment baselines --task T --methods random_layers --by entropy", "--by is"),
+        ("experiment pairs --task T --budget 0", "budget cannot be 0"),
+        (f"experiment pairs --task T --seeds 0,{10**22}", "seeds[1] cannot be"),
+        ("experiment pairs --task", "--task needs"),
+        ("verify fit --data D --fit-share nan", "fit_share cannot be nan"),
+        ("verify fit --data D --gates nan", "gates[0] cannot be nan"),
+        ("verify fit --data D --strengths 1e39", "strengths[0] cannot be"),
+        ("verify fit --data D --preset fare-20b --n-layers 3", "n_layers has no use"),
+        ("verify fit --data D --temperature 0 --top-p 1", "top_p has no use"),
+        ("verify run --data D --no-gate", "--no-gate needs --steering"),
+        ("verify run --data D --steering S --methods all_tokens --no-gate", "--no-gate is"),
+        ("verify run --data D --steering S --methods uni --lenient L", "--lenient is"),
+        ("verify run --data D --steering S --methods vote --strict L", "--strict is"),
+        ("verify run --data D --methods careful --prompt fare", "--prompt is"),
+        (f"verify run --data D --seed {10**22}", "seed cannot be"),
+    ],
+)
+def test_a_bad_or_unused_option_gives_one_line_before_anything_is_read(
+    tmp_path, capsys, command, cause
+):
+    files = ["--model", str(tmp_path / "missing"), "--out", str(tmp_path / "out")]
+    assert main([*command.split(), *files]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith("interp: ")
+    assert cause in line
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_mistyped_option_gets_the_usage(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["figures", "--imgae", "png"])
+    assert "--imgae" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

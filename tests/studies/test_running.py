@@ -3,6 +3,8 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -13,8 +15,11 @@ from interp.auditing.case import Case
 from interp.cli import main
 from interp.errors import InterpError
 from interp.experiments.baselines import METHODS, baselines
+from interp.files import sole_writer
 from interp.results.study import StudyResult
 from interp.studies import run_study, sources, worker
+from interp.studies.grid import plan
+from interp.studies.settings import read_settings
 
 LATE = '[models.late]\nmodel = "late"\ndtype = "float32"\n'
 ORGANISMS = '[organisms.none]\n[organisms.deaf]\nadapter = { late = "deaf" }\n'
@@ -44,7 +49,7 @@ def one_cell(rewrite):
 
 
 def findings(result):
-    return result.table().drop(columns=["seconds", "tokens"])
+    return result.table().drop(columns="seconds")
 
 
 def test_a_grid_gives_each_cell_s_findings_and_shares_models_and_cases(
@@ -100,6 +105,39 @@ def test_an_interrupted_study_keeps_its_cells_and_resumes_to_the_same_table(
     calls["load"].clear()
     assert run_study(study, out=tmp_path / "whole") == whole
     assert not calls["load"]
+
+
+def test_a_cell_costs_the_same_whichever_cells_ran_before_it(rewrite, tmp_path):
+    study = rewrite('"ablate"', '"few_shot", "add"')
+    whole = run_study(study)
+    for cell in whole.cells:
+        (study.parent / "runs" / "study" / "cells" / f"{cell.key}.json").unlink()
+        pd.testing.assert_frame_equal(findings(run_study(study)), findings(whole))
+
+
+def test_a_study_resumes_in_the_number_format_that_it_began_in(rewrite, monkeypatch):
+    def with_another_default(source, *, dtype, **options):
+        return interp.load(source, dtype=dtype or "bfloat16", **options)
+
+    rewrite('dtype = "float32"')
+    with monkeypatch.context() as earlier:
+        earlier.setattr(worker, "load", with_another_default)
+        run_study(rewrite("[0, 1]", "[0]"))
+    assert list(run_study(rewrite("[0]", "[0, -1]")).table()["dtype"]) == ["bfloat16"] * 4
+
+
+def test_a_cell_s_settings_are_written_as_in_the_first_format(study):
+    sample = Path(__file__).parents[1] / "samples" / "study-v1"
+    then = StudyResult.open(sample).cells[0].outcome.settings
+    _, job = next(plan(read_settings(study), study.parent))
+    inputs = dict.fromkeys(["versions", "model", "data"])
+    assert job.settings | inputs == then | inputs
+
+
+def test_a_second_study_on_one_folder_is_refused(study, tmp_path):
+    with sole_writer(tmp_path / "out"), ThreadPoolExecutor() as other:
+        refusal = other.submit(run_study, study, out=tmp_path / "out").exception()
+    assert "Another run is writing" in str(refusal)
 
 
 @pytest.mark.slow

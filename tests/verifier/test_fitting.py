@@ -96,7 +96,7 @@ def test_an_adapter_tuned_verifier_fits_and_unusable_rows_are_named(grader, sums
 
 
 def test_a_preset_is_used_as_published_and_must_fit_the_model(grader, sums, monkeypatch):
-    options = replace(SMALL, preset="qwen3-1.7b")
+    options = FitOptions(rollouts=3, max_new_tokens=32, preset="qwen3-1.7b")
     with pytest.raises(InterpError, match="too few layers"):
         fit(grader, sums, options)
     published = PRESETS["qwen3-1.7b"].settings
@@ -105,6 +105,22 @@ def test_a_preset_is_used_as_published_and_must_fit_the_model(grader, sums, monk
     fitted = fit(grader, sums[:200], options, prompt=PROMPT).fit
     assert (fitted.settings.strict.strength, fitted.settings.strict.gate) == (3, 0.6)
     assert fitted.trials == ()
+
+
+def test_bad_arguments_are_refused_in_one_line(grader, sums, steering):
+    for call, cause in [
+        (lambda: fit(grader, sums, FitOptions(n_layers=99)), "n_layers cannot be 99"),
+        (lambda: fit("sloppy_grader", sums), "interp.load"),
+        (lambda: interp.verifier.run(grader, sums, "steering"), "load_steering"),
+        (lambda: interp.verifier.run(grader, sums, methods=["best"]), "cannot be 'best'"),
+        (lambda: interp.verifier.run(grader, sums, votes=3), "for the method vote"),
+        (lambda: interp.verifier.score("critiques.jsonl"), "should be a list"),
+        (lambda: steering.with_settings(low=float("nan")), "low cannot be nan"),
+        (lambda: steering.edit("harsh"), "cannot be 'harsh'"),
+        (lambda: Cues(accept="correct"), "accept cannot be"),
+    ]:
+        with pytest.raises(InterpError, match=cause):
+            call()
 
 
 def test_a_saved_steering_opens_whole(steering, tmp_path):
@@ -131,8 +147,8 @@ def test_a_users_prompt_keeps_its_braces_and_the_problems():
     [
         ("p.txt", "Check {problem}", "`template` must be a text with {solution}"),
         ("p.toml", 'template = "{solution}"\nstep = "Step"', "`step` must be a text with {step}"),
-        ("p.toml", 'template = ["{solution}"]', "`template` must be a text"),
-        ("p.toml", 'template = "{solution}"\nthinking = "no"', "`thinking` must be true or false"),
+        ("p.toml", 'template = ["{solution}"]', "template cannot be"),
+        ("p.toml", 'template = "{solution}"\nthinking = "no"', "thinking cannot be 'no'"),
     ],
 )
 def test_a_faulty_prompt_file_is_named_with_its_fault(tmp_path, name, text, cause):
@@ -141,9 +157,12 @@ def test_a_faulty_prompt_file_is_named_with_its_fault(tmp_path, name, text, caus
         find_prompt(str(tmp_path / name))
 
 
-def test_a_template_that_opens_the_reasoning_block_is_noticed(grader, sums):
+@pytest.mark.parametrize("opening", ["<think>", "<|channel>thought\n", "[THINK]"])
+def test_a_template_that_opens_the_reasoning_block_is_noticed(grader, sums, opening):
     tokenizer = copy.deepcopy(grader.tokenizer)
-    tokenizer.chat_template = "{{ messages[0].content }}{% if enable_thinking %}<think>{% endif %}"
+    tokenizer.chat_template = (
+        "{{ messages[0].content }}{% if enable_thinking %}" + opening + "{% endif %}"
+    )
     model = interp.load(grader.wrapped, tokenizer=tokenizer)
     [done] = interp.generate(grader, [PROMPT.text(sums[0])])
     direct, thinking = (

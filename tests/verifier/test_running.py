@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -143,6 +144,24 @@ def test_a_killed_run_resumes_without_losing_or_repeating_a_row(
     assert (len(after), after[:27]) == (40, before)
 
 
+@pytest.mark.parametrize("seed", [1 - 2**63, 2**63 - 1])
+def test_a_second_run_never_doubles_the_critiques(
+    grader, steering, unseen, tmp_path, monkeypatch, seed
+):
+    def check():
+        methods = ["random", "vote"]
+        return run(grader, unseen[:3], steering, methods=methods, out=tmp_path / "run", seed=seed)
+
+    def meanwhile(journal, critique, add=Journal.add):
+        with ThreadPoolExecutor() as other, pytest.raises(InterpError, match="Another run"):
+            other.submit(check).result()
+        add(journal, critique)
+
+    monkeypatch.setattr(Journal, "add", meanwhile)
+    assert check().methods == check().methods
+    assert len(lines(tmp_path / "run")) == 6
+
+
 def test_a_folder_is_not_resumed_under_other_settings(grader, steering, unseen, tmp_path):
     run(grader, unseen[:3], steering, out=tmp_path / "run")
     saved = lines(tmp_path / "run")
@@ -154,6 +173,9 @@ def test_a_folder_is_not_resumed_under_other_settings(grader, steering, unseen, 
     retrained.network.blocks[1].mlp.up_proj.weight.mul_(1.1)
     with pytest.raises(InterpError, match="other weights"):
         run(retrained, unseen[:3], steering, out=tmp_path / "run")
+    halved = interp.load(interp.builtin.GRADER, dtype="bfloat16", device="cpu")
+    with pytest.raises(InterpError, match=r"torch\.float32 \w+, not torch\.bfloat16"):
+        run(halved, unseen[:3], steering, out=tmp_path / "run")
     assert lines(tmp_path / "run") == saved
 
 

@@ -52,8 +52,9 @@ def test_a_vector_that_went_through_gguf_steers_as_before(folder, steering, caps
 
 def test_a_run_is_not_resumed_with_another_vector(folder, capsys):
     assert main(["export", "steering", "--lossy", "--out", "strict.gguf"]) == 0
+    assert main(["export", "strict.gguf", "--strength", "-1", "--out", "opposite.gguf"]) == 0
     assert check("run") == 0
-    assert check("run", "--lenient", "strict.gguf") == 1
+    assert check("run", "--strict", "opposite.gguf") == 1
     assert "other settings" in capsys.readouterr().err
 
 

@@ -45,9 +45,13 @@ def test_a_runs_folder_draws_that_run():
 
 
 @pytest.mark.parametrize("root", [".", "checkout"])
-def test_a_new_folder_gets_the_committed_results(root):
+def test_only_the_default_folder_gets_the_committed_results(root, tmp_path):
     make_audit().write(f"{root}/figures/results/demo.audit.json")
-    assert names(viz.draw_figures("new")) == pages_of("demo")
+    assert names(viz.draw_figures()) == pages_of("demo")
+    assert (tmp_path / "figures" / "superposition.html").is_file()
+    with pytest.raises(InterpError, match="No results to draw in typo"):
+        viz.draw_figures("typo")
+    assert not (tmp_path / "typo").exists()
     with pytest.raises(InterpError, match="No results to draw in typo"):
         viz.draw_figures("new", results="typo")
 
@@ -67,7 +71,7 @@ def test_a_damaged_result_is_named_and_nothing_is_written(tmp_path):
     make_audit().write("figures/results/a.audit.json")
     (tmp_path / "figures/results/b.audit.json").write_text("{")
     with pytest.raises(InterpError, match=r"b\.audit\.json"):
-        viz.draw_figures("new")
+        viz.draw_figures("new", results="figures/results")
     assert not (tmp_path / "new").exists()
 
 

@@ -1,0 +1,77 @@
+"""One experiment on several seeds. Each is saved as it ends, and a later run goes on from there."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import interp
+from interp.auditing.case import Case, split_for_audit
+from interp.auditing.options import AuditOptions
+from interp.model import HookedModel
+from interp.results import Record
+from interp.results.manifest import Manifest
+from interp.selection.search import check_options
+from interp.studies.sources import task_contents
+from interp.tasks import Task
+from interp.viz.gallery import file_name, read_result
+
+MANIFEST = "experiment.manifest"
+"""Not named .json, so that the folder's JSON files are its results."""
+
+FUNCTIONS = {
+    "pairs": "pairs_needed",
+    "context": "context_graft",
+    "sae": "sae_features",
+    "acquisitions": "compare_acquisitions",
+}
+"""Where a function's name is not the experiment's."""
+
+
+def run_seeds(
+    name: str,
+    locks: Mapping[str, tuple[str | None, Task]],
+    load: Callable[[str | None], HookedModel],
+    *,
+    seeds: Iterable[int],
+    options: AuditOptions,
+    arguments: Mapping[str, Any],
+    out: Path,
+) -> Iterator[tuple[int, Record]]:
+    """Each seed's result, once it is in `out`. The caller is that folder's sole writer.
+
+    Args:
+        locks: Each case's adapter and task, by the case's name.
+        load: Gives the model under an adapter.
+        arguments: The experiment's own.
+    """
+    # A large model takes minutes to load, so whatever can fail without it fails first.
+    check_options(options.by, options.budget, options.strategy or "exact")
+    for _, task in locks.values():
+        split_for_audit(task, options.split, seed=0, edit=None)
+    manifest = Manifest(out / MANIFEST)
+    questions = " ".join(task_contents(task) for _, task in locks.values())
+    manifest.require({"kind": name, "questions": questions})
+    manifest.require({f"--{key}": str(v) for key, v in (asdict(options) | dict(arguments)).items()})
+    if name == "transfer":
+        manifest.require({"names": ", ".join(locks)})
+
+    load = cache(load)
+    models = {case: load(adapter) for case, (adapter, _) in locks.items()}
+    weights = (f"{model.dtype} {model.weights_digest()}" for model in models.values())
+    manifest.require({"weights": ", ".join(weights)})
+
+    for seed in dict.fromkeys(seeds):
+        if finished := next(out.glob(f"{name}.seed{seed}.*.json"), None):
+            yield seed, read_result(finished)
+            continue
+        cases = {
+            case: Case(models[case], task, seed=seed, **asdict(options))
+            for case, (_, task) in locks.items()
+        }
+        subject = cases if name == "transfer" else next(iter(cases.values()))
+        result = getattr(interp, FUNCTIONS.get(name, name))(subject, **arguments)
+        manifest.write()
+        result.write(out / file_name(name, result, seed=seed))
+        yield seed, result
