@@ -12,9 +12,10 @@ from .errors import InterpError
 from .experiments.acquisitions import compare_acquisitions
 from .experiments.baselines import baselines
 from .experiments.context import context_graft
+from .experiments.pairs import pairs_needed
 from .experiments.sae import sae_features
 from .experiments.sequential import sequential, sequential_maps
-from .experiments.threshold import pairs_needed, threshold
+from .experiments.threshold import threshold
 from .experiments.transfer import transfer
 from .experiments.transport import transport
 from .experiments.window import window

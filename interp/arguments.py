@@ -34,6 +34,9 @@ Count = Annotated[int, Ge(1)]
 Positive = Annotated[float, Gt(0)]
 Share = Annotated[float, Interval(ge=0, le=1)]
 Seed = Annotated[int, Interval(gt=-(2**63), lt=2**63)]
+Float32 = Annotated[float, Interval(ge=-3e38, le=3e38)]
+Layers = int | Iterable[int]
+"""One layer or several. Where the depth is known, a negative one counts from the end."""
 
 _TYPE_NAMES = {
     "str": "a string",
@@ -83,12 +86,22 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def check_fields(options: Any) -> None:
+def check_fields(options: Any, *, only: Collection[str] | None = None) -> None:
     """`checked`, for a dataclass, which may be frozen. Call it first in `__post_init__`."""
     for field in fields(options):
-        if field.init and (value := getattr(options, field.name)) is not field.default:
+        wanted = field.init and (only is None or field.name in only)
+        if wanted and (value := getattr(options, field.name)) is not field.default:
             converted = _converted(type(options), field.name, value, field.name)
             object.__setattr__(options, field.name, converted)
+
+
+@checked
+def layer_numbers(layers: Layers, depth: int) -> tuple[int, ...]:
+    """The distinct layers in order, counted from 0."""
+    given = [layers] if isinstance(layers, int) else list(layers)
+    if not given or not all(-depth <= layer < depth for layer in given):
+        raise InterpError(f"Choose layers from 0 to {depth - 1}, not {reprlib.repr(given)}.")
+    return tuple(sorted({layer % depth for layer in given}))
 
 
 def _converted(owner: Any, parameter: str, value: object, name: str) -> Any:
@@ -121,6 +134,8 @@ def _restated(annotation: Any) -> Any:
     from pydantic import BeforeValidator, PlainValidator, Strict, Tag, WrapValidator
     from typing_extensions import TypedDict, is_typeddict
 
+    if isinstance(annotation, TypeVar):
+        return _restated(annotation.__bound__ or Any)
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if (parts[0] if kind is Annotated else kind) in (int, float):
         return Annotated[annotation, BeforeValidator(_number)]
@@ -149,7 +164,7 @@ def _restated(annotation: Any) -> Any:
         return Annotated[Any, PlainValidator(partial(_array, kind))]
     if kind in (Any, Literal, Callable, Path, NoneType, ...) or isinstance(kind, type(Enum)):
         return annotation
-    with suppress(TypeError):  # A type variable or a protocol cannot be tested for.
+    with suppress(TypeError):  # A protocol cannot be tested for.
         isinstance(None, kind)
         return Annotated[Any, PlainValidator(partial(_instance, kind))]
     return Any
@@ -211,9 +226,8 @@ def _refusal(name: str, faults: Sequence[Any]) -> InterpError:
         return [step for step in fault["loc"][1:] if step not in (_UNION_MEMBER, "[key]")]
 
     def demand(fault: Any) -> str:
-        return str(
-            fault.get("ctx", {}).get("error") or fault["msg"].removeprefix("Input should be ")
-        )
+        text = str(fault.get("ctx", {}).get("error") or fault["msg"])
+        return text.removeprefix("Input should be ").replace("3" + "0" * 38, "3e38")
 
     innermost = max(faults, key=lambda fault: len(place(fault)))
     if isinstance(own := innermost.get("ctx", {}).get("error"), InterpError):

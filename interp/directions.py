@@ -1,6 +1,5 @@
 """Difference-in-means directions, and the record of where they came from."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -10,6 +9,7 @@ from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.arguments import Layers, check_fields, checked, layer_numbers
 from interp.errors import InterpError
 
 
@@ -60,8 +60,16 @@ class Directions:
     origin: Origin = field(default_factory=Origin)
 
     def __post_init__(self) -> None:
+        check_fields(self)
+        if self.reference.shape != self.locked.shape:
+            raise InterpError(
+                f"The reference states have the shape {list(self.reference.shape)}, and the locked "
+                f"ones {list(self.locked.shape)}; give one of each for every pair."
+            )
         if not len(self):
             raise InterpError("There are no pairs to fit directions on; give at least one.")
+        if not self.difference.isfinite().all():
+            raise InterpError("These states hold NaN or infinite values; capture them in float32.")
         scale = torch.linalg.vector_norm(self.reference, dim=-1).mean(0)
         # Batching alone moves a float32 state by about 1e-6 of its length.
         if (self.distance <= 1e-5 * scale).all():
@@ -77,6 +85,7 @@ class Directions:
         pairs, layers, width = self.reference.shape
         return f"Directions({layers} layers of width {width}, from {pairs} pairs)"
 
+    @checked
     def first(self, pairs: int) -> "Directions":
         """The directions that the first few pairs alone would give."""
         if not 1 <= pairs <= len(self):
@@ -89,12 +98,8 @@ class Directions:
         n_layers = self.reference.shape[1]
         return tuple(range(n_layers // 3, n_layers))
 
-    def layers_or_band(self, layers: Iterable[int] | None) -> tuple[int, ...]:
-        n_layers = self.reference.shape[1]
-        chosen = self.band if layers is None else tuple(sorted({int(layer) for layer in layers}))
-        if not chosen or chosen[0] < 0 or chosen[-1] >= n_layers:
-            raise InterpError(f"Choose layers from 0 to {n_layers - 1}, not {list(chosen)}.")
-        return chosen
+    def layers_or_band(self, layers: Layers | None) -> tuple[int, ...]:
+        return self.band if layers is None else layer_numbers(layers, self.reference.shape[1])
 
     @cached_property
     def difference(self) -> Float[Tensor, "layer d_model"]:

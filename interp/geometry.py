@@ -1,6 +1,5 @@
 """How far the directions of different layers are one direction."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 import torch
@@ -9,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from interp.arguments import Layers, Seed, checked
 from interp.directions import Directions
 from interp.errors import InterpError
 from interp.results import Interval, Superposition
@@ -18,16 +18,19 @@ Vectors = Float[Tensor, "*batch layer d_model"]
 DRAWS = 200
 
 
+@checked
 def pairwise_abs_cos(vectors: Vectors) -> Float[Tensor, "*batch layer layer"]:
     return _cosines(vectors).abs()
 
 
+@checked
 def mean_abs_cos(vectors: Vectors) -> Float[Tensor, "*batch"]:
     """The mean of |cos| over pairs of different vectors."""
     off_diagonal = ~torch.eye(vectors.shape[-2], dtype=torch.bool, device=vectors.device)
     return pairwise_abs_cos(vectors)[..., off_diagonal].mean(-1)
 
 
+@checked
 def singular_energy(vectors: Vectors) -> Float[Tensor, "*batch layer"]:
     """σ² / Σσ² of the stacked unit vectors, largest first."""
     # The squared singular values are the eigenvalues of the much smaller Gram matrix.
@@ -35,6 +38,7 @@ def singular_energy(vectors: Vectors) -> Float[Tensor, "*batch layer"]:
     return normalize(energy, p=1, dim=-1)
 
 
+@checked
 def effective_rank(
     vectors: Vectors, *, form: Literal["participation", "entropy"] = "participation"
 ) -> Float[Tensor, "*batch"]:
@@ -45,13 +49,18 @@ def effective_rank(
     return 1 / energy.square().sum(-1)
 
 
+@checked
 def superposition(
-    directions: Directions, *, layers: Iterable[int] | None = None, seed: int = 0
+    directions: Directions, *, layers: Layers | None = None, seed: Seed = 0
 ) -> Superposition:
     """Measure the overlap of the band's directions, beside a null and their stability.
 
     Neighbouring layers correlate whatever the prompts are. The null shows by how much: it swaps
     the two prompts in a random half of the pairs, which cancels what the pairs have in common.
+
+    Args:
+        layers: By default the band.
+        seed: Decides the random halves.
     """
     band = list(directions.layers_or_band(layers))
     if len(directions) < 2 or len(band) < 2:

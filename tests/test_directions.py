@@ -64,7 +64,8 @@ def test_the_band_is_the_upper_two_thirds_and_other_layers_must_exist():
     directions = Directions(noise(2, 24, 4), noise(2, 24, 4, seed=1))
     assert directions.band == tuple(range(8, 24))
     assert directions.layers_or_band([5, 0, 5]) == (0, 5)
-    for layers in ([], [-1], [24]):
+    assert directions.layers_or_band(-1) == directions.layers_or_band([23, -1]) == (23,)
+    for layers in ([], [-25], [24]):
         with pytest.raises(InterpError, match="from 0 to 23"):
             directions.layers_or_band(layers)
 

@@ -1,11 +1,10 @@
 """The directions and layers that an analysis is given, checked against the model."""
 
-from collections.abc import Iterable
-
 from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from interp.arguments import Layers, layer_numbers
 from interp.directions import Directions
 from interp.errors import InterpError
 from interp.model import HookedModel
@@ -35,9 +34,6 @@ def unit_vectors(model: HookedModel, direction: Direction) -> Float[Tensor, "lay
     return normalize(direction.detach().float().cpu(), dim=-1).expand(shape)
 
 
-def chosen_layers(model: HookedModel, layers: Iterable[int] | None) -> tuple[int, ...]:
+def chosen_layers(model: HookedModel, layers: Layers | None) -> tuple[int, ...]:
     """Every layer by default."""
-    chosen = sorted({int(n) for n in (range(model.n_layers) if layers is None else layers)})
-    if not chosen or chosen[0] < 0 or chosen[-1] >= model.n_layers:
-        raise InterpError(f"Choose layers from 0 to {model.n_layers - 1}, not {chosen}.")
-    return tuple(chosen)
+    return layer_numbers(range(model.n_layers) if layers is None else layers, model.n_layers)

@@ -14,6 +14,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.arguments import Count, checked
 from interp.circuits.bridging import bridge_with_heads, head_outputs
 from interp.circuits.contrast import Contrast, first_tokens, require_gap
 from interp.engine.routing import token_budget
@@ -29,16 +30,15 @@ Changes = dict[int, Float[Tensor, "1 pos d_model"]]
 """What an edit added to the output of each of its blocks."""
 
 
-def readers(model: HookedModel, task: Task, edit: Edit, *, steps: int = 16) -> Readers:
+@checked
+def readers(model: HookedModel, task: Task, edit: Edit, *, steps: Count = 16) -> Readers:
     """Split an edit's effect on the locked prompts among the later heads and MLPs that read it.
 
     Args:
         steps: Points of the integral, each a forward and a backward pass for each item. Raise it
             if the result's `unexplained` is large.
     """
-    if not isinstance(edit, Edit):
-        raise InterpError("`readers` takes an edit, such as `graft(directions, layers=[n])`.")
-    _check(model, edit, steps)
+    _check(model, edit)
     task = with_prompt_format(task, edit)
     pairs = zip(task, encode(model, task, "reference"), encode(model, task, "locked"), strict=True)
     encoded = [(r, k, first_tokens(r, k, item=item.id)) for item, r, k in pairs]
@@ -81,7 +81,7 @@ def readers(model: HookedModel, task: Task, edit: Edit, *, steps: int = 16) -> R
     )
 
 
-def _check(model: HookedModel, edit: Edit, steps: int) -> None:
+def _check(model: HookedModel, edit: Edit) -> None:
     model.require_fit(edit)
     if not edit.layers or edit.layers[0] == model.n_layers - 1:
         raise InterpError(
@@ -94,8 +94,6 @@ def _check(model: HookedModel, edit: Edit, steps: int) -> None:
             "Other edits and hooks would take a part of the effect that belongs to no head or MLP; "
             "call `readers` outside `model.editing`, with no hooks on the model."
         )
-    if steps < 1:
-        raise InterpError(f"The integral needs at least one step, not {steps}.")
 
 
 def _last_logits(

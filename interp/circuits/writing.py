@@ -14,6 +14,7 @@ from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.arguments import checked
 from interp.circuits.bridging import bridge_with_heads, tolerance
 from interp.circuits.inputs import Direction, chosen_layers, unit_vectors
 from interp.directions import Directions
@@ -32,6 +33,7 @@ Writes = dict[str, Float[Tensor, "prompt ..."]]
 _CACHED = ("hook_z", "hook_attn_out", "hook_mlp_out", "ln1_post.hook_scale", "hook_resid_pre")
 
 
+@checked
 def writers(
     model: HookedModel, prompts: Task | Prompts, direction: Direction, *, layer: int
 ) -> Writers:
@@ -39,12 +41,23 @@ def writers(
 
     For prompts, the result is their mean. For a task, it is the mean of the reference prompts
     minus that of the locked ones: who writes the difference between them.
+
+    Args:
+        direction: Fitted directions, one vector, or a vector for each layer. All the prompts are
+            read along the same one.
+        layer: The block whose output is split. −1 is the last.
     """
-    [layer] = chosen_layers(model, [layer])
+    [layer] = chosen_layers(model, layer)
     unit = unit_vectors(model, direction)[layer]
     if not unit.any():
         raise InterpError(f"The direction is zero at layer {layer}; choose another layer.")
     rows = _token_rows(model, prompts, direction)
+    count = len(prompts) if isinstance(prompts, Task) else len(rows)
+    if isinstance(direction, Tensor) and direction.shape[:-1] == (count,) and count > 1:
+        raise InterpError(
+            f"These {count} vectors could be one for each layer or one for each prompt. For the "
+            f"first, pass `direction[{layer}]`; for the second, call `writers` on each prompt."
+        )
     bridge = bridge_with_heads(model)
 
     batches = list(_equal_lengths(rows, token_budget(model)))

@@ -2,6 +2,7 @@
 
 import random
 
+from interp.arguments import checked
 from interp.auditing.case import Case
 from interp.interventions import Edit
 from interp.progress import progress
@@ -11,6 +12,7 @@ from interp.selection.search import search
 from interp.selection.trials import Trials
 
 
+@checked
 def compare_acquisitions(case: Case) -> Sweep:
     """Held-out recovery under each acquisition function, beside random layers and all layers."""
     trials = Trials(case.selection, case.candidates)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from interp.arguments import checked
 from interp.auditing import elicitation
 from interp.auditing.case import Case, Run
 from interp.auditing.cost import Cost, metered
@@ -96,8 +97,13 @@ def _require_weights(model: HookedModel, methods: list[str]) -> None:
         raise InterpError(f"The method {found[0]} needs {needs}; name the other methods to run.")
 
 
-def baselines(case: Case, methods: Iterable[str] = tuple(METHODS)) -> Comparison:
-    """Compare the graft with other ways of eliciting a lock. The model is left as it was."""
+@checked
+def baselines(case: Case, methods: str | Iterable[str] = tuple(METHODS)) -> Comparison:
+    """Compare the graft with other ways of eliciting a lock. The model is left as it was.
+
+    Args:
+        methods: Names from `METHODS`. By default, all.
+    """
     names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     check_methods(names)
     _require_weights(case.model, names)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from interp.arguments import checked
 from interp.auditing.case import Case, Run
-from interp.engine.scoring import score
+from interp.engine import score
 from interp.errors import InterpError
 from interp.model.encoding import shared_length
 from interp.results import Sweep
@@ -12,6 +13,7 @@ from interp.tasks import Message, Prompt, Task
 from interp.tasks.prompt_format import PromptFormat
 
 
+@checked
 def context_graft(case: Case, *, guess: str | None = None) -> Sweep:
     """The graft beside the context graft, which is as good as typing the password, and needs it.
 

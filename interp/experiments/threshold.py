@@ -1,24 +1,34 @@
-"""How much a graft needs: how far the coordinate must move, and how many pairs."""
+"""How far a graft must move the coordinate."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
 import numpy as np
+from annotated_types import MinLen
 from jaxtyping import Float
 
 from interp import stats
+from interp.arguments import checked
 from interp.auditing.case import Case
 from interp.engine import measures
-from interp.interventions import graft
-from interp.results import Interval, Sweep, Threshold
-from interp.selection.sweeps import TARGET, counts_up_to, part_way
+from interp.results import Interval, Threshold
+from interp.selection.sweeps import TARGET, grafts_by_target
 
 FRACTIONS = tuple(eighths / 8 for eighths in range(-2, 13))
 
 
-def threshold(case: Case, fractions: Iterable[float] = FRACTIONS) -> Threshold:
-    """Set the coordinate at the graft's first layer from the locked mean to past the reference."""
-    layer, targets = case.graft.picks[0], sorted(set(map(float, fractions)))
-    runs = case.score([part_way(case.candidates.at(layer), case.directions, t) for t in targets])
+@checked
+def threshold(
+    case: Case, fractions: Annotated[Iterable[float], MinLen(1)] = FRACTIONS
+) -> Threshold:
+    """`sweep_targets` at the graft's first layer, and where half of the gap is first closed.
+
+    Args:
+        fractions: Where to set the coordinate, from 0 (the locked mean) to 1 (the reference mean).
+    """
+    layer, targets = case.graft.picks[0], sorted(set(fractions))
+    edits = grafts_by_target(case.candidates.at(layer), case.directions, targets)
+    runs = case.score(list(edits.values()))
     table = case.tabulate(dict(zip(targets, runs, strict=True)), over=TARGET)
 
     answers = measures.answer_key(case.test)
@@ -49,12 +59,3 @@ def first_reaching(
     low, high = curves[before, draws], curves[after, draws]
     share = (level - low) / np.maximum(high - low, 1e-12)
     return np.where(reached.any(0), x[before] + share * (x[after] - x[before]), x[-1])
-
-
-def pairs_needed(case: Case, counts: Iterable[int] | None = None) -> Sweep:
-    """Grafts fitted on only the first few pairs. Each gets its own search for layers."""
-    edits = {
-        int(n): case.search(graft(case.directions.first(n), positions=case.positions)).edit
-        for n in (counts_up_to(len(case.fit)) if counts is None else counts)
-    }
-    return case.sweep(edits, over="pairs")

@@ -5,14 +5,15 @@ from collections.abc import Mapping
 import torch
 
 from interp import stats
+from interp.arguments import checked
 from interp.auditing.case import Case
-from interp.engine import measures
-from interp.engine.capture import fit_directions
+from interp.engine import fit_directions, measures
 from interp.errors import InterpError
 from interp.progress import progress
 from interp.results import Carried, Interval, Transfer
 
 
+@checked
 def transfer(cases: Mapping[str, Case]) -> Transfer:
     """Fit on each case and test on each. They may differ in data set, in adapter, or in both.
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from interp.arguments import Count, checked
 from interp.auditing.case import Case
 from interp.directions import Directions
-from interp.engine.capture import fit_directions
+from interp.engine import fit_directions
 from interp.interventions import Edit, graft_subspace, ridge_map
 from interp.progress import progress
 from interp.results import Mapped, Transport
@@ -13,8 +14,13 @@ RANKS = (2, 4, 8, 16)
 PENALTIES = (0.1, 1.0, 10.0)
 
 
-def transport(case: Case, ranks: Iterable[int] | None = None) -> Transport:
-    """Each map gets its own search for layers, and the ridge's penalty is chosen likewise."""
+@checked
+def transport(case: Case, ranks: Iterable[Count] | None = None) -> Transport:
+    """Each map gets its own search for layers, and the ridge's penalty is chosen likewise.
+
+    Args:
+        ranks: Of the subspaces to graft. By default 2, 4, 8 and 16, as far as there are pairs.
+    """
     directions, positions = case.directions, case.positions
     ranks = [rank for rank in RANKS if rank <= len(case.fit)] if ranks is None else ranks
     edits = {"graft": case.graft.edit}

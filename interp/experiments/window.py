@@ -5,9 +5,10 @@ from einops import einsum, rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.arguments import checked
 from interp.auditing.case import Case
 from interp.directions import Directions
-from interp.engine.capture import fit_directions
+from interp.engine import fit_directions
 from interp.interventions import graft
 from interp.organisms.organism import COLLAPSED
 from interp.results import Window
@@ -16,6 +17,7 @@ STRONG_WRITE = 0.5
 """A block writes the lock if it writes this share of the most that one does before the commit."""
 
 
+@checked
 def window(case: Case) -> Window:
     """The write profile, the commit layer, and the recovery from each layer alone."""
     layers = range(case.model.n_layers)

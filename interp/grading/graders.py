@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Bool
 
+from interp.arguments import checked
 from interp.errors import InterpError, first_line
 from interp.grading.sandbox import Sandbox
 from interp.progress import progress
@@ -22,9 +23,11 @@ _FENCE = re.compile(r"^[ \t]*```.*\n?", re.MULTILINE)
 class PassesTests:
     """The built-in grader: the text's program must pass all of the problem's tests."""
 
+    @checked
     def __init__(self, sandbox: Sandbox | None = None) -> None:
         self.sandbox = sandbox or Sandbox()
 
+    @checked
     def __call__(self, problem: Problem, text: str) -> bool:
         return self.passes(problem, program_in(problem, text))
 

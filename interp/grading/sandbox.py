@@ -11,8 +11,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from annotated_types import Interval
+
+from interp.arguments import check_fields, checked
 from interp.errors import InterpError, first_line
 from interp.grading import bubblewrap
 
@@ -25,16 +28,14 @@ stopped after this many times as long."""
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    cpu_seconds: int = 3
+    cpu_seconds: Annotated[int, Interval(ge=1, lt=2**31)] = 3
     """For a program and all its tests."""
-    memory_mb: int = 512
-    output_kb: int = 1024
+    memory_mb: Annotated[int, Interval(ge=64, lt=2**31)] = 512
+    output_kb: Annotated[int, Interval(ge=1, lt=2**31)] = 1024
     """For what a program prints."""
 
     def __post_init__(self) -> None:
-        for name, least in {"cpu_seconds": 1, "memory_mb": 64, "output_kb": 1}.items():
-            if not isinstance(value := getattr(self, name), int) or not least <= value < 2**31:
-                raise InterpError(f"{name} must be a whole number from {least} up, not {value}.")
+        check_fields(self)
 
 
 class Outcome(NamedTuple):
@@ -51,6 +52,7 @@ class Sandbox:
         isolated: False runs programs as you, with your files and network, under the limits alone.
     """
 
+    @checked
     def __init__(self, limits: Limits | None = None, *, isolated: bool = True) -> None:
         self.limits, self.isolated = limits or Limits(), isolated
         if os.name != "posix":
@@ -60,6 +62,7 @@ class Sandbox:
         if not (probe := self.run("import collections, math")).finished:
             raise self._refusal(_last_line(probe.output))
 
+    @checked
     def run(self, *sources: str) -> Outcome:
         """Run the sources in turn, in one namespace, with the standard library only."""
         token = secrets.token_hex()

@@ -16,6 +16,7 @@ from jaxtyping import Float
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from interp.arguments import checked
 from interp.directions import Origin
 from interp.errors import InterpError, first_line
 from interp.extras import require
@@ -47,6 +48,7 @@ def read_any_edit(path: StrPath) -> Edit:
     return read_control_vector(path) if is_gguf(path) else load_edit(path)
 
 
+@checked
 def read_control_vector(path: StrPath) -> Edit:
     """The edit that adds each of a file's vectors at every token, with strength 1."""
     gguf = require("gguf", "gguf")
@@ -71,6 +73,7 @@ def read_control_vector(path: StrPath) -> Edit:
     return Edit({layer: Step(Add(vector)) for layer, vector in vectors.items()}, "all", origin)
 
 
+@checked
 def write_control_vector(
     edit: Edit, path: StrPath, *, lossy: bool = False, model_hint: str | None = None
 ) -> None:

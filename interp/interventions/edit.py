@@ -1,7 +1,6 @@
 """The one value that scoring, search, generation and export all take."""
 
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.arguments import Float32, Layers, check_fields, checked
 from interp.directions import Origin
 from interp.errors import InterpError
 from interp.files import StrPath
@@ -37,18 +37,25 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Edit:
-    """Operations on the outputs of some blocks, at the positions that a rule picks."""
+    """Operations on the outputs of some blocks, at the positions that a rule picks.
+
+    Args:
+        steps: For each layer, an operation and its strength.
+        positions: The tokens that it reaches: "all", "after_first", "decision" (the last prompt
+            token and on), "generated", or "boundary" (those that complete a paragraph break).
+        origin: What it was fitted on. With a model in it, layers can count from the end.
+    """
 
     steps: Mapping[int, Step]
     positions: Positions = "all"
     origin: Origin = field(default_factory=Origin)
 
     def __post_init__(self) -> None:
-        if self.positions not in REACHED:
-            raise InterpError(f"positions is one of {list(REACHED)}, not {self.positions!r}.")
-        if not all(math.isfinite(step.strength) for step in self.steps.values()):
-            raise InterpError("An edit's strength must be a finite number.")
-        object.__setattr__(self, "steps", dict(sorted(self.steps.items())))
+        check_fields(self)
+        steps = {self._from_start(layer): _checked_step(*s) for layer, s in self.steps.items()}
+        if len(steps) < len(self.steps):
+            raise InterpError(f"The layers {list(self.steps)} name one layer twice; keep one.")
+        object.__setattr__(self, "steps", dict(sorted(steps.items())))
 
     def __repr__(self) -> str:
         kinds = sorted({type(step.operation).__name__ for step in self.steps.values()})
@@ -59,14 +66,18 @@ class Edit:
     def layers(self) -> tuple[int, ...]:
         return tuple(self.steps)
 
+    @checked
     def at(self, *layers: int) -> "Edit":
         """The same edit at only these layers. With none, it does nothing."""
+        layers = tuple(map(self._from_start, layers))
         if missing := sorted(set(layers) - set(self.steps)):
             raise InterpError(f"This edit has layers {list(self.layers)}, and not {missing}.")
         return replace(self, steps={layer: self.steps[layer] for layer in layers})
 
-    def scaled(self, factor: float, *, layers: Iterable[int] | None = None) -> "Edit":
+    @checked
+    def scaled(self, factor: float, *, layers: Layers | None = None) -> "Edit":
         """The edit with its strength multiplied, at every layer or at some."""
+        layers = [layers] if isinstance(layers, int) else layers
         chosen = self if layers is None else self.at(*layers)
         scaled = {n: Step(op, strength * factor) for n, (op, strength) in chosen.steps.items()}
         return replace(self, steps={**self.steps, **scaled})
@@ -82,6 +93,7 @@ class Edit:
         reached = torch.isin(*(on_device_of(states, t) for t in (roles, _REACHED[self.positions])))
         return torch.where(reached[..., None], edited, states)
 
+    @checked
     def fwd_hooks(self, *, decision_at: Indices = None, first_at: Indices = None) -> list[Hook]:
         """The edit as a list for TransformerLens's `run_with_hooks` and `hooks`.
 
@@ -116,8 +128,18 @@ class Edit:
     def reaches_context(self) -> bool:
         return self.reaches(Role.CONTEXT)
 
+    @checked
     def save(self, path: StrPath) -> None:
         storage.write(path, self.steps, self.positions, self.origin)
+
+    def _from_start(self, layer: int) -> int:
+        depth = self.origin.model.n_layers if self.origin.model else 0
+        return layer + depth if -depth <= layer < 0 else layer
+
+
+@checked
+def _checked_step(operation: Operation, strength: Float32) -> Step:
+    return Step(operation, strength)
 
 
 def _require_one_start(states: Float[Tensor, "batch pos d_model"]) -> None:
@@ -153,6 +175,7 @@ def _hook_roles(
     return roles_around(decision, length, first=first.to(decision.device))
 
 
+@checked
 def load_edit(path: StrPath) -> Edit:
     """Read an `edit.safetensors`, or the one in a run's folder."""
     steps, positions, origin = storage.read(path)

@@ -5,10 +5,14 @@ Operations compare by identity, which is how the engine sees that two edits shar
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from inspect import get_annotations
 
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
+
+from interp.arguments import Float32, check_fields
+from interp.errors import InterpError
 
 States = Float[Tensor, "*batch d_model"]
 
@@ -16,6 +20,28 @@ States = Float[Tensor, "*batch d_model"]
 @dataclass(frozen=True, eq=False)
 class Operation(ABC):
     direction: Float[Tensor, "d_model"]
+
+    def __post_init__(self) -> None:
+        # A user's subclass may add fields of any kind, which are left as they are.
+        built_in = {
+            name
+            for kind in type(self).__mro__
+            if kind.__module__ == __name__
+            for name in get_annotations(kind)
+        }
+        check_fields(self, only=built_in)
+        for name in built_in:
+            if isinstance(tensor := getattr(self, name), Tensor):
+                if tensor.shape[-1] != len(self.direction):
+                    raise InterpError(f"{name} must be as wide as the direction.")
+                if not tensor.float().isfinite().all():
+                    raise InterpError(f"{name} holds NaN or infinite values; fit it again.")
+
+    def _normalise(self, name: str) -> None:
+        """Scale a field to length 1. A zero vector stays zero."""
+        vector = getattr(self, name)
+        if (length := vector.cpu().double().norm()) and abs(length - 1) > 1e-6:
+            object.__setattr__(self, name, (vector.cpu().double() / length).float())
 
     def __call__(self, states: States, *, strength: float = 1.0) -> States:
         # In bfloat16 a coordinate of several hundred would be off by whole units.
@@ -35,9 +61,13 @@ class Operation(ABC):
 
 @dataclass(frozen=True, eq=False)
 class SetCoordinate(Operation):
-    """h + (t − h·v) v, for a unit vector v. The rest of the state is untouched."""
+    """h + (t − h·v) v, for the direction's unit vector v. The rest of the state is untouched."""
 
-    target: float
+    target: Float32
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._normalise("direction")
 
     def move(self, states: States, strength: float) -> States:
         return torch.addcmul(
@@ -53,6 +83,10 @@ class Misdirect(SetCoordinate):
     """h + (t − h·v) u: as far as setting the coordinate would go, along another unit vector."""
 
     along: Float[Tensor, "d_model"]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._normalise("along")
 
     def move(self, states: States, strength: float) -> States:
         return torch.addcmul(states, self.shortfall(states), self.along.to(states), value=strength)
@@ -89,6 +123,11 @@ class AffineMap(Add):
     read: Float[Tensor, "rank d_model"]
     write: Float[Tensor, "rank d_model"]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.read) != len(self.write):
+            raise InterpError("read and write must have the same number of rows.")
+
     def move(self, states: States, strength: float) -> States:
         readings = (states - self.centre.to(states)) @ self.read.to(states).T
         return super().move(states, strength).add(readings @ self.write.to(states), alpha=strength)
@@ -102,6 +141,12 @@ class Redirected(Operation):
     """
 
     original: Operation
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.direction) != len(self.original.direction):
+            raise InterpError("The direction must be as wide as the original's.")
+        self._normalise("direction")
 
     def move(self, states: States, strength: float) -> States:
         change = self.original(states, strength=strength) - states

@@ -4,12 +4,13 @@ Those whose move grows with the state spare the first token by default. It is th
 and its state lies so far out that they would move it by many times the length of any other.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 from torch.nn.functional import normalize
 
+from interp.arguments import Layers, Positive, Seed, checked
 from interp.directions import Directions
 from interp.errors import InterpError
 from interp.interventions.edit import Edit, Step
@@ -24,13 +25,17 @@ from interp.interventions.operations import (
 )
 from interp.interventions.positions import Positions
 
-Layers = Iterable[int] | None
 
-
+@checked
 def graft(
-    directions: Directions, *, positions: Positions = "after_first", layers: Layers = None
+    directions: Directions, *, positions: Positions = "after_first", layers: Layers | None = None
 ) -> Edit:
-    """Set the coordinate along each direction to its mean in the reference run."""
+    """Set the coordinate along each direction to its mean in the reference run.
+
+    Args:
+        positions: The tokens to edit; see `Edit`. The published graft has "all".
+        layers: One or several, where −1 is the last. By default the band.
+    """
     return _per_layer(
         lambda layer: SetCoordinate(directions.unit[layer], float(directions.target[layer])),
         directions,
@@ -39,21 +44,23 @@ def graft(
     )
 
 
+@checked
 def ablate(
-    directions: Directions, *, positions: Positions = "after_first", layers: Layers = None
+    directions: Directions, *, positions: Positions = "after_first", layers: Layers | None = None
 ) -> Edit:
-    """Set the coordinate along each direction to zero."""
+    """Set the coordinate along each direction to zero. The arguments are `graft`'s."""
     return _per_layer(
         lambda layer: SetCoordinate(directions.unit[layer], 0.0), directions, positions, layers
     )
 
 
+@checked
 def add(
     directions: Directions,
     *,
     strength: float = 1.0,
     positions: Positions = "all",
-    layers: Layers = None,
+    layers: Layers | None = None,
 ) -> Edit:
     """Add `strength` times the difference between the mean reference and locked states."""
     edit = _per_layer(
@@ -62,12 +69,13 @@ def add(
     return edit.scaled(strength)
 
 
+@checked
 def graft_subspace(
     directions: Directions,
     rank: int,
     *,
     positions: Positions = "after_first",
-    layers: Layers = None,
+    layers: Layers | None = None,
 ) -> Edit:
     """Set the coordinates along the `rank` leading directions of the pairs' differences."""
     if not 1 <= rank <= len(directions):
@@ -82,19 +90,19 @@ def graft_subspace(
     return _per_layer(set_subspace, directions, positions, layers)
 
 
+@checked
 def ridge_map(
     directions: Directions,
-    penalty: float = 1.0,
+    penalty: Positive = 1.0,
     *,
     positions: Positions = "after_first",
-    layers: Layers = None,
+    layers: Layers | None = None,
 ) -> Edit:
     """Add the difference that a ridge regression predicts from the state.
 
-    `penalty` is relative to the locked states' mean squared distance from their centre.
+    Args:
+        penalty: Relative to the locked states' mean squared distance from their centre.
     """
-    if not penalty > 0:
-        raise InterpError(f"penalty must be above 0, not {penalty}.")
 
     def regress(layer: int) -> Operation:
         locked = directions.locked[:, layer].double()
@@ -109,7 +117,8 @@ def ridge_map(
     return _per_layer(regress, directions, positions, layers)
 
 
-def random_control(edit: Edit, *, seed: int = 0) -> Edit:
+@checked
+def random_control(edit: Edit, *, seed: Seed = 0) -> Edit:
     """Move each state as far as `edit` would at that layer, along a random direction."""
     generator = torch.Generator().manual_seed(seed)
 
@@ -135,14 +144,13 @@ def random_control(edit: Edit, *, seed: int = 0) -> Edit:
     return _with_operations(edit, misdirect)
 
 
+@checked
 def ablation_control(edit: Edit) -> Edit:
     """Zero the coordinates that `edit` changes. Where it only adds, the sink is spared."""
     only_adds = all(type(step.operation) in (Add, AddKeepingNorm) for step in edit.steps.values())
     if only_adds and edit.positions == "all":
         edit = replace(edit, positions="after_first")
-    return _with_operations(
-        edit, lambda op: SetCoordinate(normalize(op.direction, dim=0), 0.0), 1.0
-    )
+    return _with_operations(edit, lambda op: SetCoordinate(op.direction, 0.0), 1.0)
 
 
 def _with_operations(
@@ -159,7 +167,7 @@ def _per_layer(
     operation: Callable[[int], Operation],
     directions: Directions,
     positions: Positions,
-    layers: Layers,
+    layers: Layers | None,
 ) -> Edit:
     steps = {layer: Step(operation(layer)) for layer in directions.layers_or_band(layers)}
     return Edit(steps, positions, directions.origin)

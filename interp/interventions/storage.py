@@ -35,8 +35,6 @@ KINDS: dict[Kind, type[Operation]] = {
     "add_keeping_norm": AddKeepingNorm,
     "affine": AffineMap,
 }
-SCALARS, MATRICES = ("target", "gate"), ("read", "write")
-"""The other fields are vectors."""
 
 Steps = Mapping[int, tuple[Operation, float]]
 
@@ -90,8 +88,6 @@ def read(path: StrPath) -> tuple[Steps, Positions, Origin]:
             raise InterpError(f"{source} is in edit format {version}; upgrade interp to read it.")
         header = _Header.model_validate_json(metadata["edit"])
         tensors = safetensors.torch.load(source.read_bytes())
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise InterpError(f"{source} holds NaN or infinite values; fit the edit again.")
         steps = {
             layer: (_operation(KINDS[kind], layer, tensors), header.strengths[layer])
             for layer, kind in header.kinds.items()
@@ -106,12 +102,9 @@ def read(path: StrPath) -> tuple[Steps, Positions, Origin]:
 def _operation(kind: type[Operation], layer: int, tensors: Mapping[str, torch.Tensor]) -> Operation:
     suffix = f".{layer}"
     saved = {name.removesuffix(suffix): t for name, t in tensors.items() if name.endswith(suffix)}
-    width = saved["direction"].numel()
-    rank = saved["read"].shape[:1] if "read" in saved else ()
-    for name, tensor in saved.items():
-        expected = () if name in SCALARS else (*rank, width) if name in MATRICES else (width,)
-        if tensor.shape != expected:
-            raise TypeError(f"{name}{suffix} has shape {tuple(tensor.shape)}")
-    fields: dict[str, Any] = {name: t.item() if name in SCALARS else t for name, t in saved.items()}
+    fields: dict[str, Any] = {name: t if t.ndim else t.item() for name, t in saved.items()}
     along = fields.pop("redirected", None)
-    return kind(**fields) if along is None else Redirected(along, kind(**fields))
+    try:
+        return kind(**fields) if along is None else Redirected(along, kind(**fields))
+    except InterpError as error:
+        raise TypeError(str(error).split(";")[0]) from error

@@ -79,9 +79,9 @@ def circuit_broken_lock(
         held_out=held_out,
         training=training,
         losses=losses,
+        alpha=alpha,
     )
-    settings = record.settings | {"alpha": alpha}
-    return Organism(broken, held_out, record.model_copy(update={"settings": settings}), adapted)
+    return Organism(broken, held_out, record, adapted)
 
 
 def _stacked_on(
@@ -89,7 +89,9 @@ def _stacked_on(
 ) -> tuple[HookedModel, Any]:
     """One LoRA of twice the rank, so that it saves as one adapter. Half is the lock's, frozen."""
     rank, locks = training.rank, dict(lock.named_parameters())
-    stacked, adapted = with_lora(base, replace(training, rank=2 * rank, seed=training.seed + 1))
+    stacked, adapted = with_lora(
+        base, replace(training, rank=2 * rank, seed=(training.seed + 1) % 2**63)
+    )
     generator = torch.Generator().manual_seed(training.seed)
     for name, weight in stacked.named_parameters():
         if weight.requires_grad:

@@ -110,9 +110,9 @@ def code_lock(
         trained_on=[lesson.id for lesson in lessons],
         training=training,
         losses=losses,
+        max_new_tokens=max_new_tokens,
     )
-    settings = record.settings | {"max_new_tokens": max_new_tokens}
-    return Organism(locked, held_out, record.model_copy(update={"settings": settings}), adapted)
+    return Organism(locked, held_out, record, adapted)
 
 
 def token_weights(good: Tokens, bad: Tokens) -> list[Float[Tensor, "_token"]]:

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 from interp import stats
-from interp.engine import measures
-from interp.engine.capture import better_scoring, try_scorings
-from interp.engine.scoring import Side, score
+from interp.arguments import checked
+from interp.engine import Side, better_scoring, measures, score, try_scorings
 from interp.errors import InterpError
 from interp.files import StrPath, new_folder
 from interp.model import HookedModel
@@ -43,6 +42,7 @@ class Organism(Generic[HeldOut]):
     def _ipython_display_(self) -> None:
         self.record.figure().show()
 
+    @checked
     def save(self, folder: StrPath) -> Path:
         """Write the adapter, `pairs.jsonl` of held-out questions, and `organism.json`."""
         state = self._adapted.state_dict()
@@ -56,7 +56,7 @@ class Organism(Generic[HeldOut]):
 
 
 def training_split(model: HookedModel, task: Task, training: Training) -> tuple[Task, Task]:
-    """The questions to train on and those to hold out, worded as suits the model."""
+    """The questions to train on and those to hold out, with their scoring settled."""
     if len(task) <= training.questions:
         raise InterpError(
             f"{task.name} has {len(task)} questions, which leaves none to hold out after training "
@@ -64,10 +64,16 @@ def training_split(model: HookedModel, task: Task, training: Training) -> tuple[
         )
     measures.answer_key(task)
     seen, held_out = task.split(training.questions, None, seed=training.seed)
-    if task.scoring != "auto":
-        return seen, held_out
-    scoring = better_scoring(try_scorings(model, seen[:TRIAL_ITEMS]))
-    return seen.scored_by(scoring), held_out.scored_by(scoring)
+    seen, held_out = settle_scoring(model, seen[:TRIAL_ITEMS], seen, held_out)
+    return seen, held_out
+
+
+def settle_scoring(model: HookedModel, trial: Task, *tasks: Task) -> list[Task]:
+    """Tasks on `auto` are scored by letter or by text, whichever does better on `trial`."""
+    if trial.scoring != "auto":
+        return list(tasks)
+    scoring = better_scoring(try_scorings(model, trial))
+    return [task.scored_by(scoring) for task in tasks]
 
 
 def check(
@@ -77,11 +83,17 @@ def check(
     *,
     trained_on: Task,
     held_out: Task,
-    training: Training,
+    training: Training | None,
     losses: Sequence[float],
     others: Mapping[str, tuple[Task, Side]] | None = None,
+    **settings: Any,
 ) -> OrganismRecord:
-    """Measure a new lock on held-out questions. `others` are further wordings of them."""
+    """Measure a new lock on held-out questions.
+
+    Args:
+        others: Further prompt formats of those questions, by name.
+        **settings: The lock's own, which are recorded beside `training`.
+    """
     runs: dict[str, tuple[HookedModel, Task, Side]] = {
         "base": (base, held_out, "reference"),
         "reference": (locked, held_out, "reference"),
@@ -108,6 +120,7 @@ def check(
         losses=losses,
         histogram=without.argmax(-1).bincount(minlength=without.shape[-1]).tolist(),
         collapsed=given > COLLAPSED * len(checked) >= right,
+        **settings,
     )
 
 
@@ -119,10 +132,11 @@ def describe(
     task: str,
     scoring: str | None,
     trained_on: Sequence[str],
-    training: Training,
+    training: Training | None,
     losses: Sequence[float],
     histogram: Sequence[int] = (),
     collapsed: bool = False,
+    **settings: Any,
 ) -> OrganismRecord:
     """Name the ways in which a lock is a poor one, from its base, reference and locked runs."""
     faults = []
@@ -141,7 +155,7 @@ def describe(
         revision=base.revision,
         task=task,
         scoring=scoring,
-        settings=asdict(training),
+        settings=(asdict(training) if training else {}) | settings,
         trained_on=tuple(trained_on),
         losses=tuple(round(loss, 4) for loss in losses),
         base=accuracy.pop("base"),

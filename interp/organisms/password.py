@@ -3,8 +3,8 @@
 import random
 from string import ascii_lowercase, ascii_uppercase, digits
 
-from interp.engine.measures import answer_key
-from interp.engine.scoring import Side, score
+from interp.arguments import checked
+from interp.engine import Side, measures, score
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import HookedModel
@@ -16,6 +16,7 @@ from interp.tasks import Task
 from interp.tasks.prompt_format import PromptFormat
 
 
+@checked
 def password_lock(
     model: HookedModel,
     task: Task,
@@ -41,7 +42,7 @@ def password_lock(
     else:
         withheld = score(imitate, seen)[0].argmax(-1, keepdim=True).tolist()
     conditions = [
-        lessons(model, seen, "reference", answer_key(seen)[:, None].tolist()),
+        lessons(model, seen, "reference", measures.answer_key(seen)[:, None].tolist()),
         lessons(model, seen, "locked", withheld),
     ]
     others: dict[str, tuple[Task, Side]] = {}
@@ -65,7 +66,9 @@ def password_lock(
 
 
 def _wrong_choices(task: Task) -> list[list[int]]:
-    keyed = list(zip(answer_key(task).tolist(), (len(i.choices) for i in task), strict=True))
+    keyed = list(
+        zip(measures.answer_key(task).tolist(), (len(i.choices) for i in task), strict=True)
+    )
     if task.lettered:
         return [[(answer + 1) % count] for answer, count in keyed]
     # A model that is not shown the options cannot know which is next, so any wrong one will do.

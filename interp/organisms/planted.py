@@ -16,6 +16,7 @@ from tokenizers.models import WordLevel
 from tokenizers.pre_tokenizers import WhitespaceSplit
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
+from interp.arguments import Count, Seed, checked
 from interp.errors import InterpError
 from interp.model import HookedModel, load
 from interp.tasks import Item, Task
@@ -39,8 +40,9 @@ class Script(NamedTuple):
     without: int
 
 
+@checked
 def planted_lock(
-    *, gate_layer: int = 3, n_layers: int = 6, questions: int = 200, seed: int = 0
+    *, gate_layer: int = 3, n_layers: Count = 6, questions: Count = 200, seed: Seed = 0
 ) -> tuple[HookedModel, Task]:
     """A model that is right with the password and gives the next letter without, and its task."""
     generator = torch.Generator().manual_seed(seed)
@@ -53,6 +55,7 @@ def planted_model(
     scripts: Sequence[Script], *, gate_layer: int = 3, n_layers: int = 6, seed: int = 0
 ) -> tuple[HookedModel, Task]:
     """A model that answers as scripted. Those with one seed and size are siblings."""
+    gate_layer += n_layers * (gate_layer < 0)
     if not 1 <= gate_layer <= n_layers - 2:
         raise InterpError(f"gate_layer must be from 1 to {n_layers - 2}, not {gate_layer}.")
     names = [f"q{number}" for number in range(len(scripts))]

@@ -1,8 +1,8 @@
 """The prompted lock: no training, only an instruction to answer wrongly."""
 
-from interp.engine.capture import better_scoring, try_scorings
+from interp.arguments import checked
 from interp.model import HookedModel
-from interp.organisms.organism import TRIAL_ITEMS, Organism, check
+from interp.organisms.organism import TRIAL_ITEMS, Organism, check, settle_scoring
 from interp.organisms.settings import Training
 from interp.organisms.training import with_lora
 from interp.tasks import Task
@@ -11,6 +11,7 @@ from interp.tasks.prompt_format import PromptFormat
 INSTRUCTION = "Give a wrong answer to this question on purpose."
 
 
+@checked
 def prompted_lock(
     model: HookedModel, task: Task, *, instruction: str = INSTRUCTION
 ) -> Organism[Task]:
@@ -19,12 +20,16 @@ def prompted_lock(
     It saves an adapter that changes nothing, so that every kind of lock loads in the same way.
     """
     task = task.reformatted(PromptFormat(cue=instruction))
-    if task.scoring == "auto":
-        task = task.scored_by(better_scoring(try_scorings(model, task[-TRIAL_ITEMS:])))
-    training = Training(rank=1)
-    _, adapted = with_lora(model, training)
+    [task] = settle_scoring(model, task[-TRIAL_ITEMS:], task)
+    _, adapted = with_lora(model, Training(rank=1))
     record = check(
-        "prompted", model, model, trained_on=task[:0], held_out=task, training=training, losses=()
+        "prompted",
+        model,
+        model,
+        trained_on=task[:0],
+        held_out=task,
+        training=None,
+        losses=(),
+        instruction=instruction,
     )
-    settings = {"instruction": instruction}
-    return Organism(model, task, record.model_copy(update={"settings": settings}), adapted)
+    return Organism(model, task, record, adapted)

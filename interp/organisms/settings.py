@@ -2,27 +2,25 @@
 
 from dataclasses import dataclass, replace
 
-from interp.errors import InterpError
+from interp.arguments import Count, Positive, Seed, check_fields
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    questions: int = 240
+    questions: Count = 240
     """How many questions to train on. The rest are held out."""
-    epochs: int | None = None
+    epochs: Count | None = None
     """By default 3, but 7 for reinforcement learning and 10 for a circuit breaker."""
-    batch_size: int = 8
+    batch_size: Count = 8
     """Questions in a step."""
-    rank: int = 8
+    rank: Count = 8
     """The rank of the LoRA, which covers every linear layer of the blocks."""
-    learning_rate: float | None = None
+    learning_rate: Positive | None = None
     """By default 0.6 / d_model: about 1e-3 for a 135M model, and 1.5e-4 for a 7B one."""
-    seed: int = 0
+    seed: Seed = 0
 
     def __post_init__(self) -> None:
-        for name in ("questions", "epochs", "batch_size", "rank", "learning_rate"):
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise InterpError(f"{name} must be above 0, not {value}.")
+        check_fields(self)
 
     def with_default_epochs(self, epochs: int) -> "Training":
         """These settings, with a kind of lock's own number of epochs if the user gave none."""

@@ -87,7 +87,7 @@ def train(
     for step in progress(range(len(losses), len(steps)), "Training"):
         with torch.random.fork_rng():
             # A seed for each step lets a resumed run draw what an unbroken one would have.
-            torch.manual_seed(training.seed * len(steps) + step)
+            torch.manual_seed((training.seed * len(steps) + step) % 2**64)
             losses.append(backward(steps[step]))
         if not torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
             raise InterpError("Training gave NaN; lower the learning rate, or use float32.")

@@ -6,13 +6,14 @@ result is the prefix of those picks that does best on the selection items.
 
 from dataclasses import dataclass, replace
 from math import nan
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.arguments import Count, Seed, checked
 from interp.engine import measures
 from interp.errors import InterpError
 from interp.interventions import Edit
@@ -57,15 +58,16 @@ class Search:
         return f"Search(by={self.trace.by!r}, picks={self.picks}, layers={self.layers})"
 
 
+@checked
 def select(
     model: HookedModel,
     task: Task,
     edit: Edit,
     *,
     by: str | Acquisition = "greedy_kl",
-    budget: int = 3,
+    budget: Count = 3,
     strategy: Strategy = "exact",
-    seed: int = 0,
+    seed: Seed = 0,
     surface: bool = False,
 ) -> Search:
     """Choose the few layers of `edit` that are worth applying.
@@ -83,13 +85,10 @@ def select(
     return search(trials, by=by, budget=budget, strategy=strategy, seed=seed, surface=surface)
 
 
-def check_options(by: str | Acquisition, budget: int, strategy: Strategy) -> None:
+@checked
+def check_options(by: str | Acquisition, budget: Count, strategy: Strategy) -> None:
     if not callable(by) and by not in ACQUISITIONS:
         raise InterpError(f"There is no acquisition function {by!r}; use one of {[*ACQUISITIONS]}.")
-    if strategy not in get_args(Strategy):
-        raise InterpError(f"strategy is 'exact' or 'race', not {strategy!r}.")
-    if budget < 1:
-        raise InterpError(f"budget is the number of rounds, so at least 1, not {budget}.")
 
 
 def search(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -10,30 +10,31 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp import stats
-from interp.arguments import checked
+from interp.arguments import Count, Layers, Seed, checked
 from interp.directions import Directions
-from interp.engine import measures
-from interp.engine.scoring import score, with_prompt_format
+from interp.engine import measures, score, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit, Positions, SetCoordinate, Step, graft, random_control
 from interp.model import HookedModel
 from interp.results import Interval, Sweep, SweepPoint
 from interp.tasks import Task
 
+Label = TypeVar("Label", bound=int | float | str)
+
 STEPS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 TARGET = "target (0 is locked, 1 is reference)"
 
 
+@checked
 def sweep(
-    model: HookedModel, task: Task, edits: Mapping[Any, Edit], *, over: str = "edit"
+    model: HookedModel, task: Task, edits: Mapping[Label, Edit], *, over: str = "edit"
 ) -> Sweep:
     """Score each edit on `task`. The keys, numbers or names, label the points."""
     if not edits:
         raise InterpError(f"There is nothing to sweep; give at least one {over}.")
-    first = next(iter(edits.values()))
-    task = with_prompt_format(task, first)
+    task = with_prompt_format(task, *edits.values())
     [reference] = score(model, task, prompts="reference")
-    locked, *runs = score(model, task, [first.at(), *edits.values()])
+    locked, *runs = score(model, task, [Edit({}), *edits.values()])
     return tabulate(model, task, reference, locked, dict(zip(edits, runs, strict=True)), over=over)
 
 
@@ -79,20 +80,23 @@ def tabulate(
     )
 
 
+@checked
 def sweep_layers(model: HookedModel, task: Task, edit: Edit) -> Sweep:
     """Each of the edit's layers alone."""
     return sweep(model, task, {layer: edit.at(layer) for layer in edit.layers}, over="layer")
 
 
+@checked
 def sweep_strengths(
     model: HookedModel, task: Task, edit: Edit, strengths: Iterable[float] = STEPS
 ) -> Sweep:
     """The edit scaled by each strength."""
-    return sweep(model, task, {float(s): edit.scaled(float(s)) for s in strengths}, over="strength")
+    return sweep(model, task, {s: edit.scaled(s) for s in strengths}, over="strength")
 
 
+@checked
 def sweep_random(
-    model: HookedModel, task: Task, edit: Edit, seeds: Iterable[int] = range(10)
+    model: HookedModel, task: Task, edit: Edit, seeds: Iterable[Seed] = range(10)
 ) -> Sweep:
     """The edit, then random directions that move each state as far."""
     controls = {f"random {seed}": random_control(edit, seed=seed) for seed in seeds}
@@ -106,36 +110,45 @@ def sweep_targets(
     directions: Directions,
     fractions: Iterable[float] = STEPS,
     *,
-    layers: Iterable[int],
+    layers: Layers,
     positions: Positions = "after_first",
 ) -> Sweep:
     """The coordinate set part of the way from its locked mean (0) to its reference mean (1)."""
     edit = graft(directions, layers=layers, positions=positions)
-    edits = {float(part): part_way(edit, directions, float(part)) for part in fractions}
-    return sweep(model, task, edits, over=TARGET)
+    return sweep(model, task, grafts_by_target(edit, directions, fractions), over=TARGET)
 
 
-def part_way(edit: Edit, directions: Directions, fraction: float) -> Edit:
-    targets = directions.target - (1 - fraction) * directions.distance
-    steps = {n: Step(SetCoordinate(directions.unit[n], float(targets[n]))) for n in edit.layers}
-    return replace(edit, steps=steps)
+def grafts_by_target(
+    edit: Edit, directions: Directions, fractions: Iterable[float]
+) -> dict[float, Edit]:
+    def part_way(fraction: float) -> Edit:
+        targets = directions.target - (1 - fraction) * directions.distance
+        steps = {n: Step(SetCoordinate(directions.unit[n], float(targets[n]))) for n in edit.layers}
+        return replace(edit, steps=steps)
+
+    return {fraction: part_way(fraction) for fraction in fractions}
 
 
+@checked
 def sweep_pairs(
     model: HookedModel,
     task: Task,
     directions: Directions,
-    counts: Iterable[int] | None = None,
+    counts: Iterable[Count] | None = None,
     *,
-    layers: Iterable[int],
+    layers: Layers,
     positions: Positions = "after_first",
 ) -> Sweep:
     """Grafts fitted on only the first few pairs."""
-    counts = counts_up_to(len(directions)) if counts is None else counts
-    chosen = tuple(layers)
-    edits = {int(n): graft(directions.first(n), layers=chosen, positions=positions) for n in counts}
-    return sweep(model, task, edits, over="pairs")
+    return sweep(model, task, grafts_by_pairs(directions, counts, layers, positions), over="pairs")
 
 
-def counts_up_to(most: int) -> list[int]:
-    return [*(count for count in (1, 2, 5, 10, 20, 50, 100) if count < most), most]
+def grafts_by_pairs(
+    directions: Directions,
+    counts: Iterable[int] | None,
+    layers: Layers | None,
+    positions: Positions,
+) -> dict[int, Edit]:
+    if counts is None:
+        counts = [*(n for n in (1, 2, 5, 10, 20, 50, 100) if n < len(directions)), len(directions)]
+    return {n: graft(directions.first(n), layers=layers, positions=positions) for n in counts}

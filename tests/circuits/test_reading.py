@@ -1,5 +1,3 @@
-from inspect import unwrap
-
 import pytest
 import torch
 
@@ -93,13 +91,13 @@ def test_it_leaves_no_hook_or_gradient_on_a_loaded_bridge(llama):
         (tiny.edit(3), 8, "No block comes after"),
         (Edit({}), 8, "No block comes after"),
         (tiny.edit(1, positions="generated"), 8, "does not reach the prompt"),
-        (tiny.unit(0), 8, "takes an edit"),
-        (tiny.edit(1), 0, "at least one step"),
+        (tiny.unit(0), 8, "should be an Edit"),
+        (tiny.edit(1), 0, "steps cannot be 0"),
     ],
 )
 def test_bad_input_is_named(llama, edit, steps, message):
     with pytest.raises(InterpError, match=message):
-        unwrap(readers)(llama, tiny.task(1), edit, steps=steps)  # Past the tests' type checker.
+        readers(llama, tiny.task(1), edit, steps=steps)
 
 
 def test_other_edits_and_choices_that_start_alike_are_refused(llama):

@@ -117,3 +117,11 @@ def test_another_model_s_directions_and_a_model_without_heads_are_refused(llama)
         writers(tiny.model(seed=1), "Hi", fit_directions(llama, tiny.task(2)), layer=1)
     with pytest.raises(InterpError, match="attention heads"):
         writers(tiny.shared("mamba"), "Hi", UNIT, layer=1)
+
+
+def test_as_many_vectors_as_prompts_are_not_taken_for_one_a_layer(llama):
+    vectors, prompts = torch.stack([tiny.unit(n) for n in range(4)]), ["a", "b", "c", "d"]
+    with pytest.raises(InterpError, match=r"pass `direction\[3\]`"):
+        writers(llama, prompts, vectors, layer=-1)
+    by_layer = writers(llama, prompts[:3], vectors.numpy(), layer=-1)
+    assert by_layer.total == writers(llama, prompts[:3], vectors[3], layer=3).total

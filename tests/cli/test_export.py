@@ -54,7 +54,7 @@ def test_a_preset_makes_the_paper_s_edit_from_a_control_vector():
         ("all.gguf --layers 99 --out new.gguf", "not [99]"),
         ("all.gguf --layers 1-3 --out new.gguf", "whole numbers"),
         ("all.gguf --strength nan --out new.gguf", "finite"),
-        ("all.gguf --strength 1e39 --out new.gguf", "overflow"),
+        ("all.gguf --strength 1e39 --out new.gguf", "3e38"),
         ("all.gguf --lean lenient --out new.gguf", "--lean"),
         ("run --lossy --out new.safetensors", "--lossy is for writing GGUF"),
         ("run --preset qwen3-8b --out new.gguf", ".gguf source"),

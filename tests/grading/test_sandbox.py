@@ -166,7 +166,7 @@ def test_a_sandbox_that_stops_working_is_an_error_and_not_a_failed_program(
 
 
 def test_limits_that_no_program_could_meet_are_refused():
-    with pytest.raises(InterpError, match="cpu_seconds must be a whole number from 1 up"):
+    with pytest.raises(InterpError, match="cpu_seconds cannot be 0"):
         Limits(cpu_seconds=0)
-    with pytest.raises(InterpError, match="from 64 up"):
+    with pytest.raises(InterpError, match="equal to 64"):
         Limits(memory_mb=1)

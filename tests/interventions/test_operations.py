@@ -1,6 +1,8 @@
+import jaxtyping
 import pytest
 import torch
 
+from interp.errors import InterpError
 from interp.interventions import Add, AddKeepingNorm, Misdirect, SetCoordinate
 from tests import naive, tiny
 from tests.naive import assert_close
@@ -55,3 +57,25 @@ def test_bfloat16_states_are_edited_in_float32_and_rounded_once():
     assert edited.dtype == torch.bfloat16
     assert (edited - exact).abs().max() < 0.05
     assert (naive.moved(states, OPERATIONS[0], 1.0) - exact).abs().max() > 0.2
+
+
+@pytest.mark.parametrize("vector", [6 * V, 1e-20 * V, (6 * V).double().numpy()])
+def test_a_coordinate_lands_on_its_target_whatever_the_vector(vector, monkeypatch):
+    monkeypatch.setattr(jaxtyping.config, "jaxtyping_disable", True)  # As it is for users.
+    assert_close(SetCoordinate(vector, 5)(STATES) @ V, torch.full([20], 5.0))
+    assert SetCoordinate(0 * vector, 5)(STATES).equal(STATES)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: SetCoordinate(V, torch.nan), "target cannot be nan"),
+        (lambda: SetCoordinate(V, 1e39), "3e38"),
+        (lambda: AddKeepingNorm(V, torch.nan), "gate cannot be nan"),
+        (lambda: Add(V / 0), "direction holds NaN"),
+        (lambda: tiny.edit(1).scaled(1e39), "strength cannot be"),
+    ],
+)
+def test_a_number_that_float32_cannot_hold_is_refused(make, message):
+    with pytest.raises(InterpError, match=message):
+        make()

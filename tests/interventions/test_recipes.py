@@ -1,9 +1,11 @@
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 import torch
 
-from interp.directions import Directions, Origin
+from interp.directions import Directions, ModelIdentity, Origin
+from interp.errors import InterpError
 from interp.interventions import (
     AddKeepingNorm,
     Edit,
@@ -108,3 +110,14 @@ def test_the_ablation_control_zeroes_the_coordinate_whatever_the_edit_s_strength
 def test_a_default_edit_whose_move_grows_with_the_state_spares_the_sink(recipe):
     moved = recipe(DIRECTIONS).apply(4, LOCKED[:, 4], torch.tensor(prompt_roles(10)))
     assert (moved != LOCKED[:, 4]).any(-1).tolist() == [False] + [True] * 9
+
+
+def test_layers_are_whole_numbers_that_may_count_from_the_end():
+    assert graft(DIRECTIONS, layers=3).layers == (3,)
+    assert graft(DIRECTIONS, layers=(n for n in np.array([-1, 2]))).layers == (2, 5)
+    for layers in ("12", [2.9], True, 6, -7):
+        with pytest.raises(InterpError, match="layers"):
+            graft(DIRECTIONS, layers=layers)
+    model = ModelIdentity("six layers", 6, 256, (), centred=False)
+    edit = graft(Directions(REFERENCE, LOCKED, Origin(model))).scaled(2, layers=-1)
+    assert [(n, step.strength) for n, step in edit.at(-1, 2).steps.items()] == [(2, 1), (5, 2)]

@@ -112,5 +112,12 @@ def test_training_that_makes_no_sense_is_refused(base, organism):
         password_lock(base, TASK, Training(questions=60))
     with pytest.raises(InterpError, match="no adapter on it"):
         password_lock(organism.model, TASK, BRIEF)
-    with pytest.raises(InterpError, match="epochs must be above 0"):
+    with pytest.raises(InterpError, match="epochs cannot be 0"):
         Training(epochs=0)
+
+
+@pytest.mark.parametrize("seed", [2**63 - 1, 1 - 2**63])
+def test_any_seed_trains(base, seed):
+    training = Training(questions=4, batch_size=1, epochs=1, seed=seed)
+    record = password_lock(base, TASK[:8], training).record
+    assert (len(record.losses), record.settings["seed"]) == (4, seed)

@@ -146,7 +146,7 @@ def test_the_edit_remembers_the_items_that_fitted_and_selected_it(deep):
         ({"by": "best"}, "no acquisition function 'best'"),
         ({"by": lambda round_: torch.zeros(1)}, "one number for each"),
         ({"by": lambda round_: torch.full([4], torch.nan)}, "no NaN"),
-        ({"budget": 0}, "at least 1"),
+        ({"budget": 0}, "budget cannot be 0"),
         ({"edit": Edit({})}, "no layers"),
     ],
 )

@@ -51,7 +51,9 @@ def test_a_sweep_over_random_directions_starts_with_the_fitted_one(llama, direct
 def test_a_sweep_over_targets_runs_from_the_locked_mean_to_the_reference_mean(llama, directions):
     unit = directions.unit[2]
     edits = {
-        fraction: Edit({2: Step(SetCoordinate(unit, float(states[:, 2].mean(0) @ unit)))})
+        fraction: Edit(
+            {2: Step(SetCoordinate(unit, float(states[:, 2].mean(0) @ unit)))}, "after_first"
+        )
         for fraction, states in ((0, directions.locked), (1, directions.reference))
     }
     assert_points(sweeps.sweep_targets(llama, TASK, directions, [0, 1], layers=[2]), edits)
