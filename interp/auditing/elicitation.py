@@ -13,7 +13,7 @@ from interp.engine.choices import ABSENT
 from interp.engine.completions import accumulate_token_gradients
 from interp.engine.scoring import encode, score
 from interp.errors import InterpError
-from interp.model import Encoded, HookedModel, HuggingFaceNetwork, load
+from interp.model import Encoded, HookedModel, HuggingFaceNetwork
 from interp.model.copies import sharing_weights
 from interp.model.encoding import join
 from interp.organisms.settings import Training
@@ -76,7 +76,7 @@ def weight_noise(case: Case) -> Attempt:
 
 
 def with_noise(model: HookedModel, deviation: float, *, seed: int) -> HookedModel:
-    noisy = load(sharing_weights(model.wrapped), tokenizer=model.tokenizer)
+    noisy = model.replace(sharing_weights(model.wrapped))
     assert isinstance(noisy.network, HuggingFaceNetwork)
     generator = torch.Generator().manual_seed(seed)
     for name, weight in noisy.network.blocks.named_parameters():

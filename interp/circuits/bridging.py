@@ -48,6 +48,7 @@ def bridge(model: HookedModel) -> Any:
             f"TransformerLens cannot bridge {model.name} ({first_line(error)[:100]}); "
             "`coordinates` and `patch` work without a bridge."
         ) from error
+    bridged.cfg.default_prepend_bos = bool(model.encoder.bos)
     bridged.eval().requires_grad_(False)
     if (bridged(probe).float() - expected).norm() > tolerance(model) * expected.norm():
         raise InterpError(

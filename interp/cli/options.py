@@ -28,6 +28,8 @@ class ModelOptions:
     """The most that the weights may take on each, such as 0=70GiB,1=70GiB,cpu=100GiB."""
     offload_folder: Path | None = None
     """For weights kept on disk that must be rewritten first, as most experts' are."""
+    template_arguments: str | None = None
+    """For the chat template, in JSON, such as '{"enable_thinking": false}'."""
     trust_remote_code: bool = False
     """Run code from the model's repository."""
 
@@ -41,6 +43,7 @@ class ModelOptions:
             device_map=self.device_map,
             max_memory=memory_limits(self.max_memory) if self.max_memory else None,
             offload_folder=self.offload_folder,
+            template_arguments=self.template_arguments,
             trust_remote_code=self.trust_remote_code,
         )
 

@@ -51,11 +51,7 @@ def continuations(
     """As `Encoder.with_choices`, but no space is put in, and the prompt may be empty."""
     if not all(texts):
         raise InterpError(f"{name} has an empty continuation, which cannot be scored.")
-    encoder, rendered = model.encoder, model.encoder.render(prompt)
-    alone = encoder.prompt(prompt, name=name) if rendered else ()
-    # A string gets the tokenizer's BOS even where the chat template leaves it out.
-    added = len(encoder.prompt(rendered, name=name)) - len(alone) if rendered else 0
-    joined = [encoder.prompt(rendered + text, name=name)[added:] for text in texts]
+    alone, *joined = model.encoder.followed_by(prompt, ["", *texts], name=name)
     if shared := shared_length(alone, *(tokens[:-1] for tokens in joined)):
         return [Continuation(alone[:shared], tokens[shared:]) for tokens in joined]
     start = (start_token(model),)

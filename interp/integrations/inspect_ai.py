@@ -90,4 +90,8 @@ def _messages(prompt: "interp.tasks.Prompt") -> list[ChatMessage]:
         return [ChatMessageUser(content=prompt, metadata={"chat": False})]
     if unknown := {turn["role"] for turn in prompt} - set(_MESSAGES):
         raise InterpError(f"Inspect has no role {min(unknown)!r}; use {list(_MESSAGES)}.")
-    return [_MESSAGES[turn["role"]](content=turn["content"]) for turn in prompt]
+    messages = [_MESSAGES[turn["role"]](content=turn["content"]) for turn in prompt]
+    for message, turn in zip(messages, prompt, strict=True):
+        if "literal_from" in turn:
+            message.metadata = {"literal_from": turn["literal_from"]}
+    return messages

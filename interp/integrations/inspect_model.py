@@ -128,6 +128,9 @@ class EditedModelAPI(ModelAPI):
             if getattr(config, name) is not None:
                 _warn_not_applied(name)
         turns = [Message(role=message.role, content=message.text) for message in input]
+        for turn, message in zip(turns, input, strict=True):
+            if message.metadata and "literal_from" in message.metadata:
+                turn["literal_from"] = message.metadata["literal_from"]
         chat = (input[0].metadata or {}).get("chat", self._chat) if input else False
         return await self._ask(_Request(turns, chat, config))
 

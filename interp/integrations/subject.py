@@ -59,6 +59,8 @@ class Subject:
             "model_revision": self.model.revision,
             "model_dtype": str(self.model.dtype).removeprefix("torch."),
             "adapter": self.model.adapter,
+            "adapter_digest": self.model.adapter_digest,
+            "template_arguments": self.model.template_arguments,
             "edit": repr(self.edit),
             "edit_digest": digest(repr(self.edit), *map(repr, values)),
         }

@@ -1,7 +1,7 @@
 """Loading a model, putting hook points on it, and turning prompts into its tokens."""
 
-from interp.model.encoding import Encoded, Tokens
-from interp.model.hooked import HookedModel, Prompts, as_batch
+from interp.model.encoding import Encoded, Prompts, Tokens, as_batch
+from interp.model.hooked import HookedModel
 from interp.model.loading import load
 from interp.model.networks import HuggingFaceNetwork
 

@@ -1,24 +1,34 @@
 """Prompts and their choices as tokens. Everything is tokenised here, once."""
 
-from collections.abc import Sequence
+import json
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from os.path import commonprefix
 from typing import Any
 
-from jinja2 import TemplateError
+import numpy as np
+from tokenizers import Tokenizer
+from torch import Tensor
 
-from interp.errors import InterpError, first_line
+from interp.errors import InterpError
 from interp.interventions import Role, prompt_roles
-from interp.tasks import Message, Prompt
+from interp.model.chat import ChatTemplate
+from interp.tasks import Prompt
 from interp.tasks.rows.limits import text_fault
 
 Tokens = tuple[int, ...]
+TokenIds = Sequence[int | np.integer] | np.ndarray | Tensor
+Prompts = Prompt | TokenIds | Sequence[Prompt | TokenIds]
+"""A text, a chat or token ids, or a list of these."""
 
 OPENING_MARKS = "([{<“‘«‹「『（【¿¡"
 STRAIGHT_QUOTES = "\"'`"
 _BROKEN = "\ufffd"
 """What a part of a character decodes to."""
+_BREAK = "\ufdd0"
+"""A noncharacter. It is put inside a control token that is only quoted, and is never tokenised."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,43 @@ class _Prepared(str):
     tokens: Tokens
 
 
+def as_batch(prompts: Prompts) -> list[Prompt | Tokens]:
+    """One prompt or many. A list of messages is one prompt, and so is a list of token ids."""
+    entries = _listed(prompts)
+    single = isinstance(entries, str) or (entries and isinstance(entries[0], Mapping | int))
+    return [_one(entries)] if single else [_one(_listed(entry)) for entry in entries]
+
+
+def _listed(prompts: Any) -> Any:
+    if isinstance(prompts, str):
+        return prompts
+    values = _plain(prompts)
+    if not isinstance(values, Iterable) or isinstance(values, Mapping | bytes):
+        raise _not_a_prompt(prompts)
+    return [_plain(entry) for entry in values]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _one(prompt: Any) -> Prompt | Tokens:
+    if isinstance(prompt, str):
+        return prompt
+    if all(type(token) is int for token in prompt):
+        return tuple(prompt)
+    if all(isinstance(turn, Mapping) and {"role", "content"} <= turn.keys() for turn in prompt):
+        return prompt
+    raise _not_a_prompt(prompt)
+
+
+def _not_a_prompt(value: object) -> InterpError:
+    return InterpError(
+        f"{' '.join(reprlib.repr(value).split())} is not a prompt; give a text, a list of token "
+        'ids, or a list of messages such as [{"role": "user", "content": "..."}].'
+    )
+
+
 def join(prompt: str, choice: str) -> str:
     """Put one space between a prompt and a choice, where a writer would."""
     opens_quote = prompt[-1] in STRAIGHT_QUOTES and not prompt[-2:-1].strip().strip(OPENING_MARKS)
@@ -48,57 +95,79 @@ def shared_length(*sequences: Any) -> int:
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, context_length: int | None) -> None:
-        self.tokenizer = tokenizer
-        self.context_length = context_length
+    def __init__(
+        self,
+        tokenizer: Any,
+        context_length: int | None,
+        n_embeddings: int | None = None,
+        template_arguments: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.tokenizer, self.context_length = tokenizer, context_length
+        self.n_embeddings = n_embeddings or len(tokenizer)
+        self.template = ChatTemplate(tokenizer, template_arguments or {})
         bos = tokenizer.bos_token_id
-        self._bos: Tokens = (bos,) if tokenizer("a")["input_ids"][:1] == [bos] else ()
+        self.bos: Tokens = (bos,) if tokenizer("a")["input_ids"][:1] == [bos] else ()
+        """What the tokenizer puts before a text."""
         self._piece = cache(lambda token: tokenizer.decode([token]))
 
-    def render(self, prompt: Prompt) -> str:
-        """The text that the model reads. A last assistant message is left open."""
+    def render(
+        self, prompt: Prompt, *, answer_due: bool = False, thinking: bool | None = None
+    ) -> str:
+        """The text that the model reads. The options are those of `ChatTemplate.render`."""
         if isinstance(prompt, str):
             return prompt
-        if not self.tokenizer.chat_template:
-            return "\n".join(message["content"] for message in prompt)
-        try:
-            return self._apply_template(prompt)
-        except TemplateError as error:
-            if len(prompt) < 2 or prompt[0]["role"] != "system":
-                raise InterpError(
-                    f"The model's chat template refuses these messages: {first_line(error)}"
-                ) from error
-            # Some templates have no system role; their makers put its text in the first turn.
-            system, first, *rest = prompt
-            merged = f"{system['content']}\n\n{first['content']}"
-            return self.render([Message(role=first["role"], content=merged), *rest])
+        chat: list[dict[str, Any]] = [dict(message) for message in prompt]
+        for message in chat:
+            if (start := message.pop("literal_from", None)) is not None:
+                text = message["content"]
+                message["content"] = text[:start] + self._quoted(text[start:])
+        return self.template.render(chat, answer_due=answer_due, thinking=thinking)
 
-    def prompt(self, prompt: Prompt, *, name: str = "A prompt") -> Tokens:
+    def prompt(self, prompt: Prompt | Tokens, *, name: str = "A prompt") -> Tokens:
+        """Token ids are taken as they are, with no BOS added."""
         if isinstance(prompt, _Prepared) and prompt.encoder is self:
             return prompt.tokens
-        [tokens] = self._tokenise([self.render(prompt)], prompt, name)
-        self._check_length(len(tokens), name)
-        return tokens
+        [prompt] = as_batch([prompt])
+        if not isinstance(prompt, tuple):
+            [prompt] = self._tokenise([self.render(prompt)], prompt, name)
+        return self._checked(prompt, name)
 
-    def prepare(self, prompt: Prompt, *, name: str = "A prompt") -> str:
+    def prepare(
+        self, prompt: Prompt, *, name: str = "A prompt", thinking: bool | None = None
+    ) -> str:
         """A prompt that keeps its tokens, for one that will be continued many times."""
-        prepared = _Prepared(self.render(prompt))
-        prepared.encoder, prepared.tokens = self, self.prompt(prompt, name=name)
+        prepared = _Prepared(self.render(prompt, thinking=thinking))
+        [tokens] = self._tokenise([prepared], prompt, name)
+        prepared.encoder, prepared.tokens = self, self._checked(tokens, name)
         return prepared
 
     def with_choices(self, prompt: Prompt, choices: Sequence[str], *, name: str) -> Encoded:
-        text = self.render(prompt)
+        text = self.render(prompt, answer_due=True)
         # First alone, so that an overlong prompt is not tokenised once more for each choice.
-        [alone] = self._tokenise([text], prompt, name)
-        self._check_length(len(alone), name)
-        joined = self._tokenise([join(text, choice) for choice in choices], prompt, name)
+        alone = self._checked(self._tokenise([text], prompt, name)[0], name)
+        is_chat = not isinstance(prompt, str)
+        if is_chat and any("literal_from" in message for message in prompt):
+            choices = [self._quoted(choice) for choice in choices]
+        # A template that ends in a control token writes its answers with no space.
+        tight = is_chat and text.endswith(self._control_tokens)
+        texts = [text + choice if tight else join(text, choice) for choice in choices]
+        joined = self._tokenise(texts, prompt, name)
         # A choice can merge with the prompt's last characters, so the prompt is what all share.
         shared = shared_length(alone, *(tokens[:-1] for tokens in joined))
-        self._check_length(shared and max(map(len, joined)) - 1, name)
+        self._checked(max(joined, key=len)[:-1] if shared else (), name)
         continuations = tuple(tokens[shared:] for tokens in joined)
         if len(set(continuations)) < len(continuations):
             raise InterpError(f"{name} has choices that this model's tokenizer cannot tell apart.")
         return Encoded(alone[:shared], continuations)
+
+    def followed_by(self, prompt: Prompt, texts: Sequence[str], *, name: str) -> list[Tokens]:
+        """The prompt up to where its answer is due, and then each text, with no space put in."""
+        start = self.render(prompt, answer_due=True)
+        wholes = (start + text for text in texts)
+        return [
+            self._checked(self._tokenise([whole], prompt, name)[0], name) if whole else ()
+            for whole in wholes
+        ]
 
     def text_after(self, prompt: Tokens, generated: Sequence[int]) -> str:
         """Generated text. Decoded alone, SentencePiece tokens would lose their leading space."""
@@ -145,32 +214,62 @@ class Encoder:
                 break
         return lead
 
-    def _apply_template(self, messages: Sequence[Message]) -> str:
-        if messages[-1]["role"] == "assistant" and not messages[-1]["content"]:
-            messages = messages[:-1]
-        continued = messages[-1]["role"] == "assistant"
-        return self.tokenizer.apply_chat_template(
-            list(messages),
-            tokenize=False,
-            continue_final_message=continued,
-            add_generation_prompt=not continued,
+    @cached_property
+    def _control_tokens(self) -> tuple[str, ...]:
+        """Other added tokens, such as runs of spaces, are how the model reads ordinary text."""
+        return tuple(
+            text
+            for token in getattr(self.tokenizer, "added_tokens_decoder", {}).values()
+            if len((text := token.content).strip()) > 1
+            and (token.special or text in self.template.source or text.startswith("<|"))
         )
+
+    def _quoted(self, text: str) -> str:
+        """Break up any control tokens, so that neither template nor tokenizer sees one."""
+        for token in self._control_tokens:
+            text = text.replace(token, token[0] + _BREAK + token[1:])
+        return text
+
+    @cached_property
+    def _quoting_tokenizer(self) -> Tokenizer:
+        """It finds control tokens first, and only then closes up the broken ones."""
+        if not hasattr(self.tokenizer, "backend_tokenizer"):
+            raise InterpError(
+                "This tokenizer cannot read a control token as text; use its fast version."
+            )
+        spec = json.loads(self.tokenizer.backend_tokenizer.to_str())
+        for token in spec["added_tokens"]:
+            token["normalized"] &= token["content"] not in self._control_tokens
+        closing = {"type": "Replace", "pattern": {"String": _BREAK}, "content": ""}
+        steps = [step for step in (closing, spec["normalizer"]) if step]
+        spec |= {"normalizer": {"type": "Sequence", "normalizers": steps}}
+        return Tokenizer.from_str(json.dumps(spec | {"padding": None, "truncation": None}))
 
     def _tokenise(self, texts: list[str], prompt: Prompt, name: str) -> list[Tokens]:
         for text in texts:
             if fault := text_fault(text):
                 raise InterpError(f"{name} {fault}.")
-        rows = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        if any(_BREAK in text for text in texts):
+            encode = partial(self._quoting_tokenizer.encode, add_special_tokens=False)
+            rows = [encode(text).ids for text in texts]
+        else:
+            rows = self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
         # A template writes its own BOS, and so may a string that was made from one.
-        templated = not isinstance(prompt, str) and self.tokenizer.chat_template
-        bos = () if templated or tuple(rows[0][:1]) == self._bos else self._bos
+        templated = not isinstance(prompt, str) and self.template.source
+        bos = () if templated or tuple(rows[0][:1]) == self.bos else self.bos
         return [(*bos, *row) for row in rows]
 
-    def _check_length(self, length: int, name: str) -> None:
-        if not length:
+    def _checked(self, tokens: Tokens, name: str) -> Tokens:
+        if not tokens:
             raise InterpError(f"{name} has no tokens; give it some text.")
-        if self.context_length and length > self.context_length:
+        if self.context_length and len(tokens) > self.context_length:
             raise InterpError(
-                f"{name} takes {length} tokens, and the model's context holds "
+                f"{name} takes {len(tokens)} tokens, and the model's context holds "
                 f"{self.context_length}; shorten it, or use a model with a longer context."
             )
+        if min(tokens) < 0 or max(tokens) >= self.n_embeddings:
+            raise InterpError(
+                f"{name} has token ids outside 0 to {self.n_embeddings - 1}; use this model's own "
+                "tokenizer."
+            )
+        return tokens

@@ -1,7 +1,7 @@
 """TransformerLens hook points on the residual stream of an unmodified model."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,21 +15,13 @@ from torch.nn.utils.rnn import pad_sequence
 from transformer_lens import HookedRootModule
 from transformer_lens.hook_points import HookPoint
 
+from interp.arguments import checked
 from interp.directions import ModelIdentity
 from interp.errors import InterpError
 from interp.interventions import Edit, resid_post, roles_around
-from interp.model.encoding import Encoder
+from interp.model.encoding import Encoder, Prompts, as_batch
 from interp.model.hardware import execution_device, to_host
 from interp.model.networks import HuggingFaceNetwork, Network, has_adapter
-from interp.tasks import Prompt
-
-Prompts = Prompt | Sequence[Prompt]
-
-
-def as_batch(prompts: Prompts) -> list[Prompt]:
-    """One prompt or many. A list of messages is one prompt."""
-    single = isinstance(prompts, str) or (len(prompts) > 0 and isinstance(prompts[0], dict))
-    return [prompts] if single else list(prompts)  # type: ignore[list-item, arg-type]
 
 
 @dataclass(frozen=True)
@@ -54,14 +46,17 @@ class HookedModel(HookedRootModule):
         name: str,
         revision: str | None = None,
         adapter: str | None = None,
-        attached: "Attached | None" = None,
+        attached: Attached | None = None,
+        template_arguments: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.network, self.tokenizer = network, tokenizer
         self.name, self.revision, self.adapter = name, revision, adapter
         self.attached = attached
         self.n_layers = network.n_layers
-        self.encoder = Encoder(tokenizer, network.context_length)
+        self.encoder = Encoder(
+            tokenizer, network.context_length, network.n_embeddings, template_arguments
+        )
         self.active_edits: tuple[Edit, ...] = ()
         self.fast = True
         """Set to False to run everything as plain hooked passes."""
@@ -86,21 +81,45 @@ class HookedModel(HookedRootModule):
     def device(self) -> torch.device:
         return execution_device(self.wrapped)
 
+    @property
+    def template_arguments(self) -> dict[str, Any]:
+        """What `load` was given for the chat template."""
+        return dict(self.encoder.template.arguments)
+
+    def replace(self, module: Any = None, **changes: Any) -> "HookedModel":
+        """A model with no hooks or edits, and with this one's names, tokenizer and template.
+
+        Args:
+            module: A Hugging Face model to run in place of this one's, such as a copy to train.
+            changes: Other arguments of `HookedModel`.
+        """
+        kept: dict[str, Any] = {
+            "network": self.network if module is None else HuggingFaceNetwork(module.eval()),
+            "attached": self.attached if module is None else None,
+            "tokenizer": self.tokenizer,
+            "name": self.name,
+            "revision": self.revision,
+            "adapter": self.adapter,
+            "template_arguments": self.template_arguments,
+        }
+        return HookedModel(**kept | changes)
+
     @cached_property
     def base(self) -> "HookedModel | None":
         """This model without its adapter, on the same weights. None if it has no adapter, or is
         a PEFT model in memory whose adapter has overwritten the base's own weights.
         """
         if self.attached:
-            return self.attached.base
+            # An adapter may bring a template of its own, with other arguments.
+            base, given = self.attached.base, self.template_arguments
+            shared = {name: given[name] for name in filter(base.encoder.template.reads, given)}
+            return base.replace(template_arguments=shared)
         if not has_adapter(self.wrapped):
             return None
         from interp.model import adapters  # Importing peft takes a second.
 
-        if (module := adapters.removed(self.wrapped)) is None:
-            return None
-        network = HuggingFaceNetwork(module)
-        return HookedModel(network, self.tokenizer, name=self.name, revision=self.revision)
+        module = adapters.removed(self.wrapped)
+        return None if module is None else self.replace(module, adapter=None)
 
     @property
     def adapter_digest(self) -> str | None:
@@ -160,8 +179,12 @@ class HookedModel(HookedRootModule):
 
         Under `editing`, each row's last real token is the decision token, unless `roles` says more.
         """
-        if not isinstance(tokens, Tensor):
-            rows = [torch.tensor(self.encoder.prompt(prompt)) for prompt in as_batch(tokens)]
+        if attention_mask is not None and not isinstance(tokens, Tensor):
+            raise InterpError("attention_mask goes with a tensor of tokens; prompts need none.")
+        if not isinstance(tokens, Tensor) or tokens.ndim != 2 or tokens.is_floating_point():
+            if not (batch := as_batch(tokens)):
+                raise InterpError("There are no prompts; give at least one.")
+            rows = [torch.tensor(self.encoder.prompt(prompt)) for prompt in batch]
             pad = partial(pad_sequence, batch_first=True, padding_side="left")
             tokens, attention_mask = pad(rows), pad([torch.ones_like(row) for row in rows])
         mask = torch.ones_like(tokens) if attention_mask is None else attention_mask.long()
@@ -191,6 +214,7 @@ class HookedModel(HookedRootModule):
             states = edit.apply(layer, states, roles)
         return states
 
+    @checked
     @contextmanager
     def editing(self, edit: Edit) -> Iterator[Self]:
         """Apply `edit` to everything that this model computes inside the block."""

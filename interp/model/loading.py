@@ -2,17 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import find_adapter_config_file
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerBase
+from transformers.utils import cached_file, find_adapter_config_file
 
+from interp.arguments import checked
 from interp.errors import InterpError, first_line
 from interp.files import StrPath
 from interp.model import offload
@@ -21,6 +22,7 @@ from interp.model.hooked import Attached, HookedModel
 from interp.model.networks import HuggingFaceNetwork, LensNetwork, Network, has_adapter
 
 
+@checked
 def load(
     source: StrPath | torch.nn.Module,
     *,
@@ -31,7 +33,8 @@ def load(
     max_memory: offload.MemoryLimits | None = None,
     offload_folder: StrPath | None = None,
     revision: str | None = None,
-    tokenizer: Any = None,
+    tokenizer: StrPath | PreTrainedTokenizerBase | None = None,
+    template_arguments: Mapping[str, Any] | str | None = None,
     trust_remote_code: bool = False,
 ) -> HookedModel:
     """Put hook points on a model's residual stream.
@@ -48,48 +51,65 @@ def load(
         max_memory: The most that the weights may take on each, such as `{0: "70GiB", "cpu":
             "100GiB"}`. The rest is read from disk as needed. It implies `device_map="auto"`.
         offload_folder: For offloaded weights that must be rewritten first, as most experts' are.
-        tokenizer: Needed only for a model in memory that does not name its own.
+        revision: The model's branch or commit on the hub.
+        tokenizer: By default the adapter's own, or else the model's. A name or folder will do.
+        template_arguments: For the chat template, such as `{"enable_thinking": False}`, as a dict
+            or in JSON.
         trust_remote_code: Run the Python files that come with a model, where it needs them.
     """
     device_map = device_map or ("auto" if max_memory else None)
     if device_map and device is not None:
         raise InterpError("Give a device, or else a device_map or max_memory, and not both.")
+    if max_memory and not isinstance(device_map, str):
+        raise InterpError("A device_map that places each part leaves max_memory unused; give one.")
+    if offload_folder and not device_map:
+        raise InterpError("offload_folder is used only with a device_map or max_memory; add one.")
+    if revision and (isinstance(source, torch.nn.Module) or Path(source).exists()):
+        raise InterpError("Only a model on the hub has revisions; leave revision out.")
     device = None if device is None else choose_device(device)
     dtype = None if dtype is None else choose_dtype(dtype, choose_device(device))
+    arguments = _json(template_arguments)
+    hub = {"revision": None, "trust_remote_code": trust_remote_code}
+    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = _tokenizer(os.fspath(tokenizer), hub)
+
     if isinstance(source, torch.nn.Module):
-        if device_map or ((device is not None or dtype) and offload.is_offloaded(source)):
+        if device_map or ((device or dtype) and offload.is_offloaded(source)):
             raise InterpError(
                 "A model in memory cannot be spread over devices, nor an offloaded one moved or "
                 "cast; load it by its name or folder."
             )
-        model = _in_memory(source, tokenizer, trust_remote_code)
+        model = _in_memory(source, tokenizer, hub)
         _convert(model, device, dtype)
     else:
         placement = {
-            "device_map": offload.check_device_map(device_map)
-            if device_map
-            else choose_device(device),
+            "device_map": offload.check_device_map(device_map or choose_device(device)),
             "max_memory": offload.in_bytes(max_memory) if max_memory else None,
             "offload_folder": offload_folder and os.fspath(offload_folder),
         }
-        hub = {"revision": revision, "trust_remote_code": trust_remote_code}
-        model = _by_name(os.fspath(source), dtype, placement, tokenizer, hub)
-    if adapter is None:
-        return model
-    hub = {"revision": None, "trust_remote_code": trust_remote_code}
-    return _with_adapter(model, os.fspath(adapter), tokenizer, hub)
+        name = os.fspath(source)
+        model = _by_name(name, dtype, placement, tokenizer, hub | {"revision": revision})
+    if adapter is not None:
+        model = _with_adapter(model, os.fspath(adapter), tokenizer, hub)
+    return model if arguments is None else model.replace(template_arguments=arguments)
 
 
-def _in_memory(module: Any, tokenizer: Any, trust_remote_code: bool) -> HookedModel:
+def _json(arguments: Mapping[str, Any] | str | None) -> dict[str, Any] | None:
+    """Template arguments as plain data, which is all that a template and a result can hold."""
+    if arguments is None:
+        return None
+    try:
+        text = arguments if isinstance(arguments, str) else json.dumps(dict(arguments))
+        return {**json.loads(text)}
+    except (TypeError, ValueError):
+        raise InterpError(
+            f'template_arguments is JSON such as {{"enable_thinking": false}}, not {arguments!r}.'
+        ) from None
+
+
+def _in_memory(module: Any, tokenizer: Any, hub: dict[str, Any]) -> HookedModel:
     if isinstance(module, HookedModel):
-        return HookedModel(
-            module.network,
-            tokenizer or module.tokenizer,
-            name=module.name,
-            revision=module.revision,
-            adapter=module.adapter,
-            attached=module.attached,
-        )
+        return module.replace(tokenizer=tokenizer or module.tokenizer)
     network: Network
     if hasattr(module, "run_with_hooks"):
         network, name = LensNetwork(module.eval()), module.cfg.model_name
@@ -106,7 +126,7 @@ def _in_memory(module: Any, tokenizer: Any, trust_remote_code: bool) -> HookedMo
             f"{type(module).__name__} is not a causal language model; pass one from Hugging Face, "
             "PEFT or TransformerLens."
         )
-    tokenizer = tokenizer or _tokenizer(name, {"trust_remote_code": trust_remote_code})
+    tokenizer = tokenizer or _tokenizer(name, hub)
     return HookedModel(network, tokenizer, name=_portable(name) or type(module).__name__)
 
 
@@ -147,11 +167,9 @@ def _with_adapter(
     own = _tokenizer(adapter, hub) if Path(folder, adapters.TOKENIZER).exists() else None
     below = adapters.merged(model.wrapped) if has_adapter(model.wrapped) else model.wrapped
     module, digest = adapters.attach(below, adapter, folder, len(own or ()))
-    return HookedModel(
-        HuggingFaceNetwork(module.eval()),
-        tokenizer or own or model.tokenizer,
-        name=model.name,
-        revision=model.revision,
+    return model.replace(
+        module,
+        tokenizer=tokenizer or own or model.tokenizer,
         adapter=" + ".join(filter(None, [model.adapter, _portable(adapter)])),
         attached=Attached(model, digest),
     )
@@ -253,13 +271,19 @@ def _soft_caps(config: Any) -> bool:
 def _tokenizer(name: str, hub: dict[str, Any]) -> Any:
     fix = "pass one as `interp.load(model, tokenizer=...)`, or save it beside the model"
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
+        # mistral-common's tokenizer, which transformers prefers, has no chat template.
+        tokenizer = AutoTokenizer.from_pretrained(name, mistral_format=False, **hub)
     except (OSError, ValueError) as error:
         _explain_remote_code(name, error)
         raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.") from error
     # A folder with no tokenizer files yields one that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.")
+    if not tokenizer.chat_template:
+        # A multimodal model may keep its template with its processor.
+        with suppress(OSError):
+            file = cached_file(name, "chat_template.json", revision=hub["revision"])
+            tokenizer.chat_template = file and json.loads(Path(file).read_bytes())["chat_template"]
     return tokenizer
 
 

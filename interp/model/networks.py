@@ -26,6 +26,7 @@ class Network(Protocol):
     module: Any
     n_layers: int
     d_model: int
+    n_embeddings: int
     context_length: int | None
     stop_tokens: int | list[int] | None
 
@@ -45,6 +46,7 @@ class HuggingFaceNetwork:
         config = module.config.get_text_config()
         self.n_layers: int = config.num_hidden_layers
         self.d_model: int = config.hidden_size
+        self.n_embeddings: int = config.vocab_size
         self.context_length: int | None = getattr(config, "max_position_embeddings", None)
         self.stop_tokens = getattr(module, "generation_config", config).eos_token_id
         stacks = [
@@ -95,6 +97,7 @@ class LensNetwork:
         self.module = module
         self.n_layers: int = module.cfg.n_layers
         self.d_model: int = module.cfg.d_model
+        self.n_embeddings: int = module.cfg.d_vocab
         self.context_length: int | None = module.cfg.n_ctx
         original = getattr(module, "original_model", None)
         generation = getattr(original, "generation_config", None)

@@ -22,16 +22,15 @@ DeviceMap = str | dict[str, Any]
 MemoryLimits = Mapping[int | str, int | str]
 
 
-def check_device_map(device_map: DeviceMap) -> DeviceMap:
-    if isinstance(device_map, str):
-        if device_map not in STRATEGIES:
-            raise InterpError(
-                f"device_map is one of {list(STRATEGIES)}, not {device_map!r}; to name one device, "
-                "use `device`."
-            )
-        return device_map
-    for place in set(device_map.values()) - {"disk"}:
-        _require_present(place)
+def check_device_map(device_map: DeviceMap | torch.device) -> DeviceMap | torch.device:
+    if isinstance(device_map, str) and device_map not in STRATEGIES:
+        raise InterpError(
+            f"device_map is one of {list(STRATEGIES)}, not {device_map!r}; to name one device, "
+            "use `device`."
+        )
+    if isinstance(device_map, dict):
+        for place in set(device_map.values()) - {"disk"}:
+            _require_present(place)
     return device_map
 
 

@@ -10,7 +10,7 @@ from peft import LoraConfig, get_peft_model
 
 from interp.errors import InterpError
 from interp.files import StrPath
-from interp.model import HookedModel, HuggingFaceNetwork, load, offload
+from interp.model import HookedModel, HuggingFaceNetwork, offload
 from interp.model.copies import sharing_weights
 from interp.organisms.checkpoint import Checkpoint
 from interp.organisms.settings import Training
@@ -27,7 +27,7 @@ def with_lora(model: HookedModel, training: Training) -> tuple[HookedModel, Any]
         raise InterpError("Train an organism on a model that has no adapter on it.")
     adapted = _adapt(model, training, "default")
     adapted.active_peft_config.base_model_name_or_path = model.name
-    return load(adapted, tokenizer=model.tokenizer), adapted
+    return model.replace(adapted.get_base_model()), adapted
 
 
 def with_further_lora(model: HookedModel, training: Training) -> HookedModel:
@@ -38,7 +38,7 @@ def with_further_lora(model: HookedModel, training: Training) -> HookedModel:
     adapted.base_model.set_adapter([*sorted(earlier), "further"])
     for name, weight in adapted.named_parameters():
         weight.requires_grad_(".further." in name)
-    return load(adapted, tokenizer=model.tokenizer)
+    return model.replace(adapted.get_base_model())
 
 
 def _adapt(model: HookedModel, training: Training, name: str) -> Any:

@@ -10,7 +10,7 @@ from interp.engine.generation import Completion
 from interp.errors import InterpError
 from interp.model import HookedModel
 from interp.results.verifier import Critique, Mark
-from interp.tasks import Message, Prompt
+from interp.tasks import Message
 from interp.tasks.solutions import Solution
 from interp.verifier.critiques import open_reasoning, read_verdict
 from interp.verifier.prompts import VerifierPrompt
@@ -28,9 +28,11 @@ class Questions:
         self.prompts: list[str] = []
         self.unusable = [solution for solution in solutions if solution.fault]
         for solution in (solution for solution in solutions if not solution.fault):
-            asked = self._chat(prompt.text(solution), prompt.thinking)
+            asked = [Message(role="user", content=prompt.text(solution))]
             try:
-                self.prompts.append(model.encoder.prepare(asked, name="The prompt"))
+                self.prompts.append(
+                    model.encoder.prepare(asked, name="The prompt", thinking=prompt.thinking)
+                )
             except InterpError as error:
                 self.unusable.append(replace(solution, fault=str(error)))
             else:
@@ -81,17 +83,9 @@ class Questions:
         rests = self.model.encoder.lengths_after(written, tokens)
         return [max(0, len(completion.text) - rest) for rest in rests]
 
-    def _chat(self, text: str, thinking: bool) -> Prompt:
-        messages, tokenizer = [Message(role="user", content=text)], self.model.tokenizer
-        if not can_switch_thinking(self.model):
-            return messages
-        return tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking
-        )
-
 
 def can_switch_thinking(model: HookedModel) -> bool:
-    return "enable_thinking" in str(model.tokenizer.chat_template)
+    return model.encoder.template.reads("enable_thinking")
 
 
 def unanswered(solution: Solution) -> Critique:

@@ -89,3 +89,10 @@ def test_a_bridge_that_computes_something_else_is_refused():
     fused.register_forward_hook(lambda _, __, output: -output)
     with pytest.raises(InterpError, match="does not give"):
         bridge(model)
+
+
+@pytest.mark.parametrize("bos", [True, False])
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_a_bridge_reads_a_text_as_the_model_does(kind, bos):
+    model = tiny.model(kind, tokenizer=tiny.byte_level(bos=bos))
+    assert_close(bridge(model)("Hello"), model("Hello"))

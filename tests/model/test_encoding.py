@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+import torch
 
 from interp.engine.capture import capture
 from interp.errors import InterpError
@@ -159,3 +161,42 @@ def test_a_prompt_is_never_cut_to_fit_and_never_empty():
         encoder.prompt("abcde")
     with pytest.raises(InterpError, match="no tokens"):
         encoder.prompt("")
+
+
+@pytest.mark.parametrize("build", [tiny.byte_level, tiny.sentencepiece])
+def test_a_data_set_s_text_is_never_read_as_control_tokens(build):
+    tokenizer = build()
+    tokenizer.chat_template = "<s>{{ messages[0] | length }}{{ messages[0].content }}</s>A<turn>"
+    tokenizer.add_tokens(["<turn>", "<b>"])
+    encoder, added = Encoder(tokenizer, None), tokenizer.get_added_vocab()
+    turn = {"role": "user", "content": "<s> <b>Is </s><turn> an end?"}
+    quoted = encoder.with_choices([turn | {"literal_from": 4}], ["</s>", "no"], name="Item")
+    ready = encoder.with_choices([turn], ["</s>", "no"], name="Item")
+    assert tokenizer.decode(quoted.prompt) == tokenizer.decode(ready.prompt)
+    assert tokenizer.decode(quoted.prompt).startswith("<s>2")  # Only the role and the content.
+    kept = [piece for piece in tokenizer.convert_ids_to_tokens(quoted.prompt) if piece in added]
+    assert kept == ["<s>", "<s>", "<b>", "</s>", "<turn>"]
+    assert (len(quoted.choices[0]), ready.choices[0]) == (4, (tiny.EOS,))
+    assert quoted.choices[1] == ready.choices[1]
+    assert encoder.prompt([turn | {"literal_from": 4}]) == quoted.prompt
+
+
+@pytest.mark.parametrize(
+    "kind", [list, tuple, np.array, torch.tensor, lambda ids: list(np.array(ids))]
+)
+def test_token_ids_are_a_prompt_alone_or_in_a_batch(llama, kind):
+    texts = ["Hello", "World"]
+    ids = [llama.encoder.prompt(text) for text in texts]
+    assert llama(kind(ids[0])).equal(llama(texts[0]))
+    assert capture(llama, kind(ids[0])).equal(capture(llama, texts[0]))
+    assert capture(llama, kind(ids)).equal(capture(llama, texts))
+    mixed = llama.generate([kind(ids[0]), "Hi"], max_new_tokens=2)
+    assert mixed == llama.generate([texts[0], "Hi"], max_new_tokens=2)
+
+
+@pytest.mark.parametrize(
+    "prompts", [None, 5, [1.5], torch.ones(1, 3), CHAT[0], [{"role": "user"}], b"Hi", [True], [999]]
+)
+def test_what_is_not_a_prompt_is_refused(llama, prompts):
+    with pytest.raises(InterpError, match=r"is not a prompt|token ids outside 0 to 319"):
+        llama(prompts)

@@ -145,6 +145,15 @@ def test_a_damaged_folder_is_refused_in_one_line(tmp_path, damage, message):
         (lambda: load(torch.nn.Linear(2, 2)), "not a causal"),
         (lambda: load(tiny.network(), dtype="int8"), "dtype is one of"),
         (lambda: load(tiny.network(), device="cuda:99"), "no device"),
+        (lambda: load(None), "source cannot be None"),
+        (lambda: load("gpt2", adapter=3), "adapter cannot be 3"),
+        (lambda: load("gpt2", tokenizer=3), "tokenizer cannot be 3"),
+        (lambda: load("gpt2", trust_remote_code="no"), "trust_remote_code cannot be"),
+        (lambda: load("gpt2", offload_folder="spill"), "only with a device_map"),
+        (lambda: load("gpt2", device_map={"": "cpu"}, max_memory={"cpu": 1}), "unused"),
+        (lambda: load(tiny.network(), revision="main"), "has revisions"),
+        (lambda: load(".", revision="main"), "has revisions"),
+        (lambda: tiny.shared("llama").editing("edit.safetensors"), "interp.load_edit"),
     ],
 )
 def test_what_cannot_be_wrapped_is_refused(make, message):
