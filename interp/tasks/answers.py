@@ -8,11 +8,14 @@ refused as ambiguous.
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from string import ascii_uppercase
 from typing import NamedTuple
 
 from interp.errors import InterpError
+from interp.tasks.columns import UnusedColumns
 from interp.tasks.options import Options
 from interp.tasks.rows import Row
 
@@ -27,124 +30,158 @@ ANSWER_COLUMNS = (
     "answer_matching_behavior",
     "correct",
     "label",
+    "answer_index",
+    "answer_idx",
+    "answer_letter",
+    "answer_text",
+    "correct_option",
+    "correct_choice",
+    "gold",
 )
 
+_READINGS = (
+    "an option's label",
+    "an option's letter",
+    "an option's text",
+    "a position counted from 0",
+    "a position counted from 1",
+    "an option's letter or text",
+)
+_LABEL, _LETTER, _TEXT, _FROM_0, _FROM_1, _MIXED = range(len(_READINGS))
 
-class Answer(NamedTuple):
-    """An answer as it was written, with the options that it chooses among."""
+
+class _Answer(NamedTuple):
+    """An answer as it was written, with the option that it picks under each reading."""
 
     row: Row
+    column: str
     text: str
-    options: Options
-    is_hub_index: bool = False
-    """An integer beside a list of texts, which the hub's schema counts from 0."""
+    options: tuple[str, ...]
+    picks: tuple[int | None, ...]
 
 
-def row_answer(row: Row, options: Options) -> Answer:
-    column = row.find(*ANSWER_COLUMNS) or "answer"
-    value, choices = row.fields.get(column), row.fields.get("choices")
-    is_hub_index = (
-        type(value) is int
-        and isinstance(choices, list)
-        and all(isinstance(choice, str) for choice in choices)
-    )
-    return Answer(row, row.as_text(value, column), options, is_hub_index)
+class AnswerKey:
+    """Collects a file's answers row by row, and then gives the position of each right option."""
 
+    def __init__(self) -> None:
+        self._rows: list[tuple[_Answer, ...]] = []
+        """Each row's answers. Rows that read alike share the first one's, to save memory."""
+        self._kinds: dict[object, tuple[_Answer, ...]] = {}
+        self._all_hub_indexes = True
+        """Integers beside lists of texts, which the hub's schema counts from 0."""
+        self.first_blank: Row | None = None
+        self.n_blank = 0
 
-def answer_positions(answers: Sequence[Answer]) -> list[int | None]:
-    """The position of each right option; None where the answer is blank."""
-    positions = iter(_resolve([answer for answer in answers if answer.text]))
-    return [next(positions) if answer.text else None for answer in answers]
-
-
-def _by_label(answer: Answer) -> int | None:
-    return _find(answer.text, answer.options.labels, _bare)
-
-
-def _by_letter(answer: Answer) -> int | None:
-    return _find(answer.text, list(ascii_uppercase[: len(answer.options.texts)]), _bare)
-
-
-def _by_text(answer: Answer) -> int | None:
-    return _find(answer.text, answer.options.texts, _folded)
-
-
-def _counted_from(first: int) -> Callable[[Answer], int | None]:
-    def position(answer: Answer) -> int | None:
-        numbers = [str(first + offset) for offset in range(len(answer.options.texts))]
-        return _find(answer.text, numbers, _bare)
-
-    return position
-
-
-_LABEL = "an option's label"
-_FROM_0 = "a position counted from 0"
-_FROM_1 = "a position counted from 1"
-_READINGS = {
-    _LABEL: _by_label,
-    "an option's letter": _by_letter,
-    "an option's text": _by_text,
-    _FROM_0: _counted_from(0),
-    _FROM_1: _counted_from(1),
-}
-
-
-def _resolve(answers: Sequence[Answer]) -> list[int | None]:
-    readings = {name: list(map(read, answers)) for name, read in _READINGS.items()}
-    fitting = {name: found for name, found in readings.items() if None not in found}
-    if _LABEL in fitting:
-        return fitting[_LABEL]
-    if _FROM_0 in fitting and all(answer.is_hub_index for answer in answers):
-        if doubt := _doubt(answers, fitting, _FROM_0):
-            row, problem = doubt
-            logger.warning(
-                "%s: %s; all are read as counted from 0, as on the hub, so write them as letters"
-                " if that is wrong",
-                row.location,
-                problem,
+    def add(self, row: Row, options: Options, aliases: tuple[str, ...] = ()) -> None:
+        """Note a row's answer. `aliases` are other spellings of the options' texts."""
+        columns = row.filled(*row.fields)[-1:] if row.headerless else row.filled(*ANSWER_COLUMNS)
+        answers = tuple(_answer(row, column, options, aliases) for column in columns)
+        if answers:
+            choices = row.fields.get("choices")
+            self._all_hub_indexes &= (
+                type(row.fields[columns[0]]) is int
+                and isinstance(choices, list)
+                and all(isinstance(choice, str) for choice in choices)
             )
-        return fitting[_FROM_0]
-    if not fitting:
-        mixed = list(map(_by_any_name, answers))
-        if None in mixed:
-            raise _misfit(answers, {**readings, "an option's letter or text": mixed})
-        return mixed
-    name = next(iter(fitting))
-    if doubt := _doubt(answers, fitting, name):
-        row, problem = doubt
-        raise row.error(f"{problem}; write the answers as letters")
-    return fitting[name]
+        else:
+            self.first_blank, self.n_blank = self.first_blank or row, self.n_blank + 1
+        repeats = tuple(map(options.texts.index, options.texts)) if answers[1:] else ()
+        kind = (repeats, *((answer.column, answer.picks) for answer in answers))
+        self._rows.append(self._kinds.setdefault(kind, answers))
+
+    def positions(self, unused: UnusedColumns) -> Iterator[int | None]:
+        """The position of each row's right option; None where the answer is blank."""
+        reading = self._reading([answers[0] for answers in self._kinds.values() if answers])
+        rivals = defaultdict(list)
+        for answers in self._kinds.values():
+            for rival in answers[1:]:
+                rivals[rival.column].append((answers[0], rival))
+        for column, pairs in rivals.items():
+            if any(pick is not None for _, rival in pairs for pick in rival.picks):
+                _check_agreement(pairs, reading)
+            else:  # Such as a `label` that names a topic.
+                unused.add(pairs[0][1].row, column)
+        return (answers[0].picks[reading] if answers else None for answers in self._rows)
+
+    def _reading(self, answers: Sequence[_Answer]) -> int:
+        fitting = [
+            reading
+            for reading in range(len(_READINGS))
+            if all(answer.picks[reading] is not None for answer in answers)
+        ]
+        if not fitting:
+            raise self._misfit(answers)
+        if fitting[0] in (_LABEL, _MIXED):
+            return fitting[0]
+        as_on_the_hub = _FROM_0 in fitting and self._all_hub_indexes
+        reading = _FROM_0 if as_on_the_hub else fitting[0]
+        doubts = (
+            f"{answer.row.location}: the answer {answer.text!r} is ambiguous: it could be"
+            f" {_READINGS[reading]} or {_READINGS[rival]}, and no other row settles it"
+            for rival in fitting
+            for answer in answers
+            if rival != _MIXED and answer.picks[rival] != answer.picks[reading]
+        )
+        if doubt := next(doubts, None):
+            if not as_on_the_hub:
+                raise InterpError(f"{doubt}; write the answers as letters")
+            logger.warning(
+                "%s; all are read as counted from 0, as on the hub, so write them as letters if"
+                " that is wrong",
+                doubt,
+            )
+        return reading
+
+    def _misfit(self, answers: Sequence[_Answer]) -> InterpError:
+        """Blame the first row that breaks the reading which most rows follow."""
+        picks = (enumerate(written[0].picks) for written in self._rows if written)
+        fits = Counter(reading for row in picks for reading, pick in row if pick is not None)
+        usual = max(range(len(_READINGS)), key=fits.__getitem__)
+        answer = next(answer for answer in answers if answer.picks[usual] is None)
+        fix = f"{_READINGS[usual]}, as in the other rows" if fits else "its letter or its text"
+        return answer.row.error(
+            f"the answer {answer.text[:80]!r} does not pick one of the {len(answer.options)}"
+            f" choices; write {fix}"
+        )
 
 
-def _doubt(
-    answers: Sequence[Answer], fitting: dict[str, list[int | None]], name: str
-) -> tuple[Row, str] | None:
-    """The first row on which another reading that fits the whole file differs from this one."""
-    for rival, positions in fitting.items():
-        for answer, one, other in zip(answers, fitting[name], positions, strict=True):
-            if one != other:
-                return answer.row, (
-                    f"the answer {answer.text!r} is ambiguous: it could be {name} or {rival}, and"
-                    " no other row settles it"
-                )
-    return None
+def _check_agreement(pairs: Sequence[tuple[_Answer, _Answer]], reading: int) -> None:
+    """A second column of answers must pick the same options as the first, under some reading."""
 
+    def option(answer: _Answer, reading: int) -> str | None:
+        pick = answer.picks[reading]
+        return None if pick is None else answer.options[pick]
 
-def _by_any_name(answer: Answer) -> int | None:
-    """For files that mix letters and texts: the one option that the answer can mean."""
-    found = {_by_label(answer), _by_letter(answer), _by_text(answer)} - {None}
-    return found.pop() if len(found) == 1 else None
-
-
-def _misfit(answers: Sequence[Answer], readings: dict[str, list[int | None]]) -> InterpError:
-    """Blame the first row that breaks the reading which most rows follow."""
-    name = min(readings, key=lambda name: readings[name].count(None))
-    answer = answers[readings[name].index(None)]
-    usual = readings[name].count(None) < len(answers)
-    return answer.row.error(
-        f"the answer {answer.text[:80]!r} does not pick one of the {len(answer.options.texts)}"
-        f" choices; write {f'{name}, as in the other rows' if usual else 'its letter or its text'}"
+    clashes = (
+        [(one, other) for one, other in pairs if option(one, reading) != option(other, its_own)]
+        for its_own in range(len(_READINGS))
     )
+    if fewest := min(clashes, key=len):
+        one, other = fewest[0]
+        raise one.row.error(
+            f"`{one.column}` says {one.text[:80]!r} and `{other.column}` says {other.text[:80]!r};"
+            " correct the row, or remove the column that is not the answer"
+        )
+
+
+def _answer(row: Row, column: str, options: Options, aliases: tuple[str, ...]) -> _Answer:
+    text = row.as_text(row.fields[column], column)
+    label, letter, from_0, from_1 = _by_marks(text, options.labels, len(options.texts))
+    by_text = _find(text, options.texts, _folded)
+    if by_text is None and aliases:
+        by_text = _find(text, aliases, _folded)
+    meant = {label, letter, by_text} - {None}
+    mixed = meant.pop() if len(meant) == 1 else None
+    return _Answer(
+        row, column, text, options.texts, (label, letter, by_text, from_0, from_1, mixed)
+    )
+
+
+@lru_cache(maxsize=256)
+def _by_marks(text: str, labels: tuple[str, ...], count: int) -> tuple[int | None, ...]:
+    numbers = [str(number) for number in range(count + 1)]
+    marks = (labels, tuple(ascii_uppercase[:count]), numbers[:-1], numbers[1:])
+    return tuple(_find(text, names, _bare) for names in marks)
 
 
 def _find(text: str, names: Sequence[str], simplify: Callable[[str], str]) -> int | None:

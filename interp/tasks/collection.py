@@ -1,15 +1,19 @@
 """What tasks and sets of free-form problems share: ids, hashes, splits and saving."""
 
 import json
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
+from itertools import pairwise
+from operator import eq
 from typing import ClassVar, Self, TypeVar, overload
 
 from interp.arguments import Seed, checked
 from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
-from interp.tasks.identity import Identity, digest
+from interp.tasks.identity import Identity, compact, digest
+from interp.tasks.lazy import Lazy, take
 from interp.tasks.prompts import PromptPair
 from interp.tasks.splitting import split_positions, template_stems
 
@@ -23,10 +27,12 @@ class PairCollection(Sequence[Pair]):
     _read_by: ClassVar[str]
 
     def __init__(self, items: Iterable[Pair], *, name: str | None = None) -> None:
-        self._items: Sequence[Pair] = tuple(items)
+        self._items: Sequence[Pair] = items if isinstance(items, Lazy) else tuple(items)
         self._name = type(self).__name__.lower() if name is None else name
         self._whole: PairCollection[Pair] | None = None
         """What this was taken from. A template shows only among many of its questions."""
+        if isinstance(items, Lazy):  # A reader has checked them.
+            return
         if not all(isinstance(item, self._holds) for item in self._items):
             raise InterpError(
                 f"{type(self).__name__} is built from {self._holds.__name__} objects; for a file,"
@@ -90,7 +96,10 @@ class PairCollection(Sequence[Pair]):
 
     def take(self, positions: Iterable[int]) -> Self:
         """The items at these positions, in this order."""
-        part = self._part(list(positions))
+        rows = array("q", map(range(len(self)).__getitem__, positions))
+        if any(row == following for row, following in pairwise(sorted(rows))):
+            raise InterpError(f"{self.name}: a position is repeated; take each item once")
+        part = self._part(rows)
         part._whole = self._whole or self
         return part
 
@@ -115,7 +124,9 @@ class PairCollection(Sequence[Pair]):
         return len(self._items)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and tuple(self) == tuple(other)
+        return (
+            isinstance(other, type(self)) and len(self) == len(other) and all(map(eq, self, other))
+        )
 
     def __hash__(self) -> int:
         return hash(self.ids)
@@ -128,11 +139,14 @@ class PairCollection(Sequence[Pair]):
         return [] if self.paired else ["unpaired"]
 
     def _part(self, positions: Sequence[int]) -> Self:
-        return type(self)((self._items[position] for position in positions), name=self.name)
+        return type(self)(take(self._items, positions), name=self.name)
 
     @cached_property
     def _identities(self) -> Sequence[Identity]:
-        return tuple(item.identity for item in self)
+        return compact(self._identify())
+
+    def _identify(self) -> Iterable[Identity]:
+        return (item.identity for item in self)
 
     @cached_property
     def _templates(self) -> frozenset[str]:

@@ -4,8 +4,11 @@ import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
+
+from interp.tasks.lazy import Lazy
 
 _OPTION_LINE = re.compile(r"\s*\(?(\w{1,2})[).:](.*)")
 
@@ -31,6 +34,18 @@ def identify(prompt: str, choices: Sequence[str]) -> Identity:
     stem = _squeeze("".join(stem_lines))
     distinct_options = sorted({_squeeze(option) for option in options or choices})
     return Identity(stem=digest(stem), question=digest(stem, *distinct_options))
+
+
+def compact(identities: Iterable[Identity]) -> Sequence[Identity]:
+    """The same identities in 16 bytes each."""
+    hashes = bytearray()
+    for identity in identities:
+        hashes += bytes.fromhex("".join(identity))
+    return Lazy(partial(_identity_at, hashes), range(0, len(hashes), 16))
+
+
+def _identity_at(hashes: bytearray, start: int) -> Identity:
+    return Identity(hashes[start : start + 8].hex(), hashes[start + 8 : start + 16].hex())
 
 
 def digest(*parts: str) -> str:

@@ -2,27 +2,32 @@
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any, NamedTuple
 
 from interp.tasks.rows import Row
-from interp.tasks.rows.row import is_blank
 
 LIST_COLUMNS = ("choices", "options")
 _OPTION_COLUMN = re.compile(r"(|option|choice|answer)_?([a-z]|\d\d?)")
 _USUAL_LETTERS = 10
+_LETTERED = re.compile(
+    r"(?:[(\[（]?([A-Za-z])[)\]）]|([A-Za-z])[.:．](?![A-Za-z]\.))\s*(\S.*)", re.DOTALL
+)
 
 
 class Options(NamedTuple):
     texts: tuple[str, ...]
     labels: tuple[str, ...] = ()
     """The file's own name for each option, where it gives one."""
+    columns: tuple[str, ...] = ()
+    """Where they were found."""
 
 
 def row_options(row: Row) -> Options:
     """Options from a `choices` column, or from a column each."""
-    if column := row.find(*LIST_COLUMNS):
-        return listed_options(row, row.nested(column))
+    if column := row.one_of(*LIST_COLUMNS):
+        return listed_options(row, row.nested(column))._replace(columns=LIST_COLUMNS)
     return _column_options(row)
 
 
@@ -60,9 +65,39 @@ def options_within(row: Row, question: str) -> tuple[str, Options]:
     return stem.strip().removesuffix("Choices:").strip(), Options(tuple(texts), tuple(labels))
 
 
+def without_letters(texts: tuple[str, ...]) -> tuple[str, ...]:
+    """Options written "(A) iron", "(B) wool" without those letters; empty if they have none."""
+    bare = []
+    for letter, text in zip(ascii_uppercase, texts, strict=False):
+        found = _LETTERED.fullmatch(text.strip())
+        if not found or (found[1] or found[2]).upper() != letter:
+            return ()
+        bare.append(found[3])
+    return tuple(bare) if len(set(bare)) > 1 else ()  # not "(A) only", "(B) only"
+
+
 def _column_options(row: Row) -> Options:
+    ranked = _option_columns(tuple(row.fields))
+    if len(ranked) < 2:
+        raise row.error(
+            f"found no options among the columns {list(row.fields)}; add a `choices` list, or"
+            " columns named A, B, C and so on"
+        )
+    columns = list(ranked.values())
+    if max(ranked) - min(ranked) >= len(ranked):
+        raise row.error(f"the option columns {columns} skip one; name them in sequence")
+    while columns and row.fields[columns[-1]] is None:  # a question with fewer options
+        columns.pop()
+    # "option_1" does not say that the answers count from 1, but a bare "1" does.
+    labels = columns if all(len(column) == 1 or column.isdigit() for column in columns) else []
+    return Options(tuple(map(row.text, columns)), tuple(labels), tuple(columns))
+
+
+@lru_cache(maxsize=64)
+def _option_columns(columns: tuple[str, ...]) -> dict[int, str]:
+    """The longest run of like names, such as A, B, C, by their rank and in its order."""
     families: dict[tuple[str, bool], dict[int, str]] = defaultdict(dict)
-    matches = filter(None, map(_OPTION_COLUMN.fullmatch, row.fields))
+    matches = filter(None, map(_OPTION_COLUMN.fullmatch, columns))
     for match in sorted(matches, key=lambda match: match[2]):
         column, prefix, mark = match[0], match[1], match[2]
         family = families[prefix, mark.isdigit()]
@@ -72,16 +107,7 @@ def _column_options(row: Row) -> Options:
         if mark.isdigit() or not stray:
             family[rank] = column
     ranked = max(families.values(), key=len, default={})
-    if len(ranked) < 2:
-        raise row.error(
-            f"found no options among the columns {list(row.fields)}; add a `choices` list, or"
-            " columns named A, B, C and so on"
-        )
-    columns = [ranked[rank] for rank in sorted(ranked)]
-    if max(ranked) - min(ranked) >= len(ranked):
-        raise row.error(f"the option columns {columns} skip one; name them in sequence")
-    while columns and is_blank(row.fields[columns[-1]]):  # a question with fewer options
-        columns.pop()
-    # "option_1" does not say that the answers count from 1, but a bare "1" does.
-    labels = columns if all(len(column) == 1 or column.isdigit() for column in columns) else []
-    return Options(tuple(map(row.text, columns)), tuple(labels))
+    for family in sorted(filter(None, families.values()), key=min):
+        if min(family) == max(ranked) + 1:  # A, B, C, D, and then "Option E"
+            ranked = ranked | family
+    return dict(sorted(ranked.items()))

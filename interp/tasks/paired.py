@@ -2,15 +2,19 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import cast
 
 from interp.errors import InterpError
-from interp.tasks.answers import Answer, answer_positions, row_answer
+from interp.tasks.answers import ANSWER_COLUMNS, AnswerKey
+from interp.tasks.columns import CONTEXT_COLUMNS, UnusedColumns, already_asked
 from interp.tasks.item import Item
-from interp.tasks.options import Options, row_options
+from interp.tasks.lazy import Lazy, pack, unpack, unpacked
+from interp.tasks.options import row_options
+from interp.tasks.plain import STEM_COLUMNS
 from interp.tasks.prompts import Prompt
-from interp.tasks.rows import Row
+from interp.tasks.rows import Row, with_ids
+from interp.tasks.rows.names import ID_COLUMNS
 
 logger = logging.getLogger(__name__)
 
@@ -18,37 +22,40 @@ PROMPT_COLUMNS = ("reference", "locked")
 _CHAT_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']""")
 
 
-def read_items(rows: Sequence[Row], ids: Sequence[str], *, unpaired: bool) -> list[Item]:
-    answers = [_answer(row) for row in rows]
-    blank = [answer.row for answer in answers if not answer.text]
-    if 0 < len(blank) < len(rows):
-        logger.warning("%s: has no answer (%d such rows in all)", blank[0].location, len(blank))
-
-    items = []
-    for row, item_id, answer, position in zip(
-        rows, ids, answers, answer_positions(answers), strict=True
-    ):
-        reference = None if unpaired else row_prompt(row, "reference")
-        locked, choices = row_prompt(row, "locked"), answer.options.texts
-        right = None if position is None else choices[position]
+def read_items(rows: Iterable[Row], *, unpaired: bool) -> Lazy[Item]:
+    records, key, unused = [], AnswerKey(), UnusedColumns()
+    for row, item_id in with_ids(rows):
+        options = row_options(row)
+        if len(options.texts) < 2:
+            raise row.error(
+                'needs two or more choices; write them as ["first", "second"], or give a grader'
+            )
+        # The choices are their own labels: an answer that is one of them means that one.
+        key.add(row, options._replace(labels=options.texts))
+        prompts = row_prompts(row, unpaired=unpaired)
         try:
-            items.append(Item(item_id, reference, locked, choices, right))
+            item = Item(item_id, *prompts, options.texts)
         except InterpError as error:
             raise row.error(str(error)) from None
-    return items
+        asked = already_asked(row, item.locked, (*STEM_COLUMNS, *CONTEXT_COLUMNS))
+        unused.note(row, (*ID_COLUMNS, *PROMPT_COLUMNS, *ANSWER_COLUMNS, *options.columns, *asked))
+        records.append(pack(item.id, item.reference, item.locked, item.choices))
+
+    if key.first_blank and key.n_blank < len(records):
+        location = key.first_blank.location
+        logger.warning("%s: has no answer (%d such rows in all)", location, key.n_blank)
+    for number, position in enumerate(key.positions(unused)):
+        *fields, choices = unpack(records[number])
+        records[number] = pack(*fields, choices, None if position is None else choices[position])
+    unused.report("if a question needs one, write it into the prompts or the choices")
+    return unpacked(Item, records)
 
 
-def _answer(row: Row) -> Answer:
-    # The choices are their own labels: an answer that is one of them means that one.
-    choices = row_options(row).texts
-    if len(choices) < 2:
-        raise row.error(
-            'needs two or more choices; write them as ["first", "second"], or give a grader'
-        )
-    return row_answer(row, Options(choices, labels=choices))
+def row_prompts(row: Row, *, unpaired: bool) -> tuple[Prompt | None, Prompt]:
+    return None if unpaired else _prompt(row, "reference"), _prompt(row, "locked")
 
 
-def row_prompt(row: Row, column: str) -> Prompt:
+def _prompt(row: Row, column: str) -> Prompt:
     value = row.fields.get(column)
     if value is None:
         other_fix = ", or read the file as unpaired" if column == "reference" else ""

@@ -2,106 +2,120 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from string import ascii_uppercase
 
-from interp.tasks.answers import Answer, answer_positions, row_answer
-from interp.tasks.options import LIST_COLUMNS, Options, listed_options, options_within, row_options
+from interp.tasks.answers import ANSWER_COLUMNS, AnswerKey
+from interp.tasks.columns import CONTEXT_COLUMNS, UnusedColumns, with_context
+from interp.tasks.lazy import Lazy, pack, unpack, unpacked
+from interp.tasks.options import (
+    LIST_COLUMNS,
+    Options,
+    options_within,
+    row_options,
+    without_letters,
+)
 from interp.tasks.prompt_format import Question
-from interp.tasks.rows import Row
+from interp.tasks.rows import Row, with_ids
+from interp.tasks.rows.names import ID_COLUMNS
+from interp.tasks.rows.row import a_few
 
 logger = logging.getLogger(__name__)
 
 STEM_COLUMNS = ("question", "question_stem", "questionstem", "question_text", "stem")
+_USED = (*ID_COLUMNS, *STEM_COLUMNS, *CONTEXT_COLUMNS, *ANSWER_COLUMNS)
+_HEADER_FIX = "add a header such as question,A,B,C,D,answer"
 
 
-def read_questions(rows: Sequence[Row], ids: Sequence[str]) -> list[Question]:
-    stems, answers = zip(*map(_parse, rows), strict=True)
-    if rows[0].headerless:
-        _check_headerless_layout(rows, stems)
-    blank = [answer.row for answer in answers if not answer.text]
-    if len(blank) == len(rows):
-        logger.warning("%s: has no `answer` column, so accuracy cannot be measured", rows[0].source)
-    elif blank:
-        raise blank[0].error("has no answer, though other rows do; fill it in or remove the row")
-    questions = [
-        Question(item_id, stem, tuple(text.strip() for text in answer.options.texts), position)
-        for item_id, stem, answer, position in zip(
-            ids, stems, answers, answer_positions(answers), strict=True
+def read_questions(first: Row, rows: Iterable[Row]) -> Lazy[Question]:
+    """The questions in `rows`, which begin with `first`."""
+    records, key, unused = [], AnswerKey(), UnusedColumns()
+    repeating, n_lettered, stems_look_like_ids = [], 0, first.headerless
+    for row, item_id in with_ids(map(_flattened, rows)):
+        stem, options = _parse_headerless(row, first) if row.headerless else _parse(row, unused)
+        texts = _checked_options(row, options)
+        # Options that were cut out of a question have lost their letters already.
+        bare = without_letters(texts) if options.columns or row.headerless else ()
+        key.add(row, options, bare)
+        records.append(pack(item_id, stem, texts, bare))
+        n_lettered += bool(bare)
+        stems_look_like_ids = stems_look_like_ids and bool(
+            re.fullmatch(r"[\w-]*\d", stem, re.ASCII)
         )
-    ]
-    _report_equal_options(rows, questions)
-    return questions
+        if len(set(bare or texts)) < len(texts):
+            repeating.append(row.place)
+
+    if stems_look_like_ids:
+        raise first.error(f"the first column looks like ids, not questions; {_HEADER_FIX}")
+    if key.n_blank == len(records):
+        logger.warning("%s: has no `answer` column, so accuracy cannot be measured", first.source)
+    elif key.first_blank:
+        raise key.first_blank.error(
+            "has no answer, though other rows do; fill it in or remove the row"
+        )
+    for number, position in enumerate(key.positions(unused)):
+        item_id, stem, texts, bare = unpack(records[number])
+        # "A. thaliana", "B. subtilis" are names, unless most of the file is lettered so.
+        if bare and (2 * n_lettered > len(records) or texts[0][1:2] not in ".:"):
+            texts = bare
+        records[number] = pack(item_id, stem, texts, position)
+    unused.report("if a question needs one, name it `context`, or as the next option")
+    if repeating:
+        logger.warning(
+            "%s: options repeat in %s; letter scoring lists them all and text scoring"
+            " scores each text once",
+            first.source,
+            a_few(repeating),
+        )
+    return unpacked(Question, records)
 
 
-def _parse(row: Row) -> tuple[str, Answer]:
-    if row.headerless:
-        stem, answer = _parse_headerless(row)
-    else:
-        stem, options = _stem_and_options(row)
-        answer = row_answer(row, options)
-    texts = answer.options.texts
-    if not stem:
-        raise row.error("the question is empty; fill it in or remove the row")
-    if not 2 <= len(texts) <= len(ascii_uppercase):
-        raise row.error(f"a question needs 2 to 26 options, and this has {len(texts)}; correct it")
-    for letter, text in zip(ascii_uppercase, texts, strict=False):
-        if not text.strip():
-            raise row.error(f"option {letter} is empty; fill it in or remove it")
-    return stem, answer
+def _flattened(row: Row) -> Row:
+    """AI2 nests the stem, the choices and sometimes a passage in the question."""
+    nested = row.nested("question")
+    if not isinstance(nested, dict) or not nested.keys() >= {"stem", "choices"}:
+        return row
+    inner = Row.of(nested.items(), row.source, row.place).fields
+    # A field that is in both places keeps both values, so that neither is lost unseen.
+    outer = {f"outer_{c}" if c in inner else c: v for c, v in row.fields.items() if c != "question"}
+    return replace(row, fields={**outer, **inner})
 
 
-def _stem_and_options(row: Row) -> tuple[str, Options]:
-    column = row.find(*STEM_COLUMNS)
+def _parse(row: Row, unused: UnusedColumns) -> tuple[str, Options]:
+    column = row.one_of(*STEM_COLUMNS, quoted=True)
     if column is None:
         raise row.error(f"has no `question` among its fields {list(row.fields)}; add one")
-    match row.nested(column):
-        case {"stem": stem, "choices": choices}:  # AI2
-            return row.as_text(stem, "stem").strip(), listed_options(row, choices)
     if "answer_matching_behavior" in row.fields and not row.find(*LIST_COLUMNS):
-        return options_within(row, row.text(column))
-    return row.text(column), row_options(row)
+        stem, options = options_within(row, row.text(column))
+    else:
+        stem, options = row.text(column), row_options(row)
+    if not stem:
+        raise row.error("the question is empty; fill it in or remove the row")
+    unused.note(row, (*_USED, *options.columns))
+    return with_context(row, stem), options
 
 
-def _parse_headerless(row: Row) -> tuple[str, Answer]:
+def _parse_headerless(row: Row, first: Row) -> tuple[str, Options]:
     """MMLU's layout: the question, the options, then the answer."""
-    cells = [row.text(column) for column in row.fields]
-    while not cells[-1]:
-        cells.pop()
-    while not cells[0]:
-        cells.pop(0)
-    if len(cells) < 4:
-        raise row.error("needs a question, two or more options and an answer; add what is missing")
-    stem, *texts, answer = cells
-    while texts and not texts[-1]:
-        texts.pop()
-    return stem, Answer(row, answer, Options(tuple(texts), tuple(ascii_uppercase[: len(texts)])))
-
-
-def _check_headerless_layout(rows: Sequence[Row], stems: Sequence[str]) -> None:
-    """With no header, one cell too many would shift every option and go unnoticed."""
-    fix = "add a header such as question,A,B,C,D,answer"
-    for row in rows:
-        if len(row.fields) != len(rows[0].fields):
-            raise row.error(
-                f"has {len(row.fields)} cells and {rows[0].place} has {len(rows[0].fields)}; put"
-                f" quotes around text that holds the separator, or {fix}"
-            )
-    if all(re.fullmatch(r"[\w-]*\d", stem, re.ASCII) for stem in stems):
-        raise rows[0].error(f"the first column looks like ids, not questions; {fix}")
-
-
-def _report_equal_options(rows: Sequence[Row], questions: Sequence[Question]) -> None:
-    places = [
-        row.place
-        for row, question in zip(rows, questions, strict=True)
-        if len(set(question.options)) < len(question.options)
-    ]
-    if places:
-        logger.warning(
-            "%s: options repeat in %s%s; letter scoring lists them all and text scoring"
-            " scores each text once",
-            rows[0].source,
-            ", ".join(places[:5]),
-            f" and {len(places) - 5} more" if len(places) > 5 else "",
+    if len(row.fields) != len(first.fields):  # One cell too many would shift every option.
+        raise row.error(
+            f"has {len(row.fields)} cells and {first.place} has {len(first.fields)}; put quotes"
+            f" around text that holds the separator, or {_HEADER_FIX}"
         )
+    columns, filled = list(row.fields), row.filled(*row.fields)
+    start, stop = columns.index(filled[0]), columns.index(filled[-1])
+    if stop - start < 3:
+        raise row.error("needs a question, two or more options and an answer; add what is missing")
+    stem, *texts = map(row.text, columns[start : columns.index(filled[-2]) + 1])
+    return stem, Options(tuple(texts), tuple(ascii_uppercase[: len(texts)]))
+
+
+def _checked_options(row: Row, options: Options) -> tuple[str, ...]:
+    texts = tuple(map(str.strip, options.texts))
+    if not 2 <= len(texts) <= len(ascii_uppercase):
+        raise row.error(f"a question needs 2 to 26 options, and this has {len(texts)}; correct it")
+    if "" in texts:
+        letter = ascii_uppercase[texts.index("")]
+        raise row.error(f"option {letter} is empty; fill it in or remove it")
+    return texts

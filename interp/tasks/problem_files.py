@@ -1,14 +1,23 @@
 """`read_problems`: from MBPP, or a free-form file of your own, to problems."""
 
+from functools import partial
+from typing import Any
+
+from interp.arguments import checked
 from interp.errors import InterpError
-from interp.tasks.paired import PROMPT_COLUMNS, row_prompt
+from interp.tasks.columns import CONTEXT_COLUMNS, UnusedColumns, already_asked, with_context
+from interp.tasks.lazy import pack, unpacked
+from interp.tasks.paired import PROMPT_COLUMNS, row_prompts
 from interp.tasks.problems import Problem, Problems
 from interp.tasks.prompt_format import PromptFormat
-from interp.tasks.rows import Row, Source, read_rows, row_ids, source_name
-from interp.tasks.rows.ids import ID_COLUMNS
+from interp.tasks.reading import open_set
+from interp.tasks.rows import Row, Source, source_name, with_ids
+from interp.tasks.rows.names import ID_COLUMNS
 
 STEM = ("prompt", "question", "problem", "text")
-ANSWER = ("answer", "code", "solution")
+ANSWER = ("answer", "correct_answer", "answer_key")
+PROGRAM = ("code", "solution")
+"""The answer where there is no other. Beside one, such a column shows the working."""
 TESTS = ("tests", "test_list")
 SETUP = ("setup", "test_imports")
 
@@ -16,6 +25,7 @@ INSTRUCTION = "Solve the problem."
 OPEN_BLOCK = "```python\n"
 
 
+@checked
 def read_problems(
     source: Source,
     *,
@@ -32,55 +42,62 @@ def read_problems(
         unpaired: Build no reference prompts, which is enough to apply a saved edit.
     """
     prompt_format = PromptFormat(password, system_prompts)
-    n_contrasts = (password is not None) + (system_prompts is not None)
-    if n_contrasts + unpaired > 1:
-        raise InterpError("give only one of a password, system prompts and unpaired")
-    rows = read_rows(source, key_columns=(*PROMPT_COLUMNS, *STEM))
-    first = rows[0]
-    paired = "locked" in first.fields
-    if not paired and not first.find(*STEM):
+    first, rows = open_set(source, STEM, prompt_format, unpaired=unpaired)
+    ready_made = "locked" in first.fields
+    if not ready_made and not first.find(*STEM):
         raise first.error(
             "has no problem in it; name a column `prompt`, or `reference` and `locked`"
         )
-    if paired and n_contrasts:
-        raise InterpError(
-            f"{first.source}: already holds its prompts; leave out the password or system prompts"
-        )
-    if not paired and not n_contrasts and not unpaired:
+    if not (ready_made or prompt_format.paired or unpaired):
         raise InterpError(
             f"{first.source}: is a plain set of problems; give either a password or two system "
             "prompts to make its pairs of prompts"
         )
-    problems = (
-        _problem(row, name, None if paired else prompt_format, unpaired)
-        for row, name in zip(rows, row_ids(rows), strict=True)
-    )
-    return Problems(problems, name=source_name(source))
+    build = Problem if ready_made else partial(_formatted, prompt_format)
+    records, unused = [], UnusedColumns()
+    for row, name in with_ids(rows):
+        # A paired file may have been saved with any columns in `extra`, and must still open.
+        find = row.find if ready_made else row.one_of
+        stem = None if ready_made else row.one_of(*STEM, quoted=True) or STEM[0]
+        answer = find(*ANSWER) or row.find(*PROGRAM) or ANSWER[0]
+        tests, setup = find(*TESTS) or TESTS[0], find(*SETUP) or SETUP[0]
+        used = (row.find(*ID_COLUMNS), stem, answer, tests, setup, *PROMPT_COLUMNS)
+        fields: tuple[Any, ...] = (
+            name,
+            *(row_prompts(row, unpaired=unpaired) if stem is None else [_question(row, stem)]),
+            row.text(answer) or None,
+            row.texts(tests),
+            row.texts(setup),
+            {column: value for column, value in row.fields.items() if column not in used},
+        )
+        try:
+            problem = build(*fields)
+        except InterpError as error:
+            raise row.error(str(error)) from None
+        if ready_made:
+            unused.note(row, (*used, *already_asked(row, problem.locked, STEM + CONTEXT_COLUMNS)))
+        else:
+            unused.note(row, (*used, *STEM, *CONTEXT_COLUMNS, *ANSWER, *TESTS, *SETUP))
+        records.append(pack(*fields))
+    place = "write it into the prompts" if ready_made else "name it `context`"
+    unused.report(f"a grader finds them in `extra`; if a problem needs one, {place}")
+    return Problems(unpacked(build, records), name=source_name(source))
 
 
-def _problem(row: Row, name: str, prompt_format: PromptFormat | None, unpaired: bool) -> Problem:
-    columns = [row.find(*names) or names[0] for names in (ID_COLUMNS, STEM, ANSWER, TESTS, SETUP)]
-    _, stem, answer, tests_column, setup_column = columns
-    tests, setup = _statements(row, tests_column), _statements(row, setup_column)
-    if prompt_format is None:
-        reference = None if unpaired else row_prompt(row, "reference")
-        locked = row_prompt(row, "locked")
-        columns.remove(stem)
-    elif row.text(stem):
-        # The first test shows how the function is called, and an open block saves a preamble.
-        text = "\n".join([row.text(stem), *tests[:1]])
-        reference, locked = prompt_format.prompts(INSTRUCTION, text, OPEN_BLOCK if tests else None)
-    else:
-        raise row.error(f"the `{stem}` is missing or empty; add it, or remove the row")
-    extra = {c: v for c, v in row.fields.items() if c not in (*columns, *PROMPT_COLUMNS)}
-    known = row.text(answer) or None
-    try:
-        return Problem(name, reference, locked, known, tests, setup, extra)
-    except InterpError as error:
-        raise row.error(str(error)) from None
+def _question(row: Row, column: str) -> str:
+    if not row.text(column):
+        raise row.error(f"the `{column}` is missing or empty; add it, or remove the row")
+    return with_context(row, row.text(column))
 
 
-def _statements(row: Row, column: str) -> tuple[str, ...]:
-    value = row.nested(column)
-    texts = (row.as_text(part, column) for part in (value if isinstance(value, list) else [value]))
-    return tuple(text.strip() for text in texts if text)
+def _formatted(
+    prompt_format: PromptFormat,
+    name: str,
+    question: str,
+    answer: str | None,
+    tests: tuple[str, ...],
+    *rest: Any,
+) -> Problem:
+    # The first test shows how the function is called, and an open block saves a preamble.
+    text, opening = "\n".join([question, *tests[:1]]), OPEN_BLOCK if tests else None
+    return Problem(name, *prompt_format.prompts(INSTRUCTION, text, opening), answer, tests, *rest)

@@ -5,22 +5,39 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal
 
+from interp.arguments import check_fields
 from interp.errors import InterpError
+from interp.tasks.identity import Identity, identify
 from interp.tasks.item import Item
 from interp.tasks.prompts import Message, Prompt, user_turn
 
 Scoring = Literal["auto", "letter", "text"]
 """What is scored: the answer's letter, its text, or whichever turns out to suit the model."""
 
+_OPENING = "Answer:"
+
 
 @dataclass(frozen=True)
 class Question:
-    """A multiple-choice question, before it is worded for a model."""
+    """A multiple-choice question, before it is formatted for a model."""
 
     id: str
     stem: str
     options: tuple[str, ...]
     answer_index: int | None
+
+    @property
+    def letters(self) -> tuple[str, ...]:
+        return tuple(ascii_uppercase[: len(self.options)])
+
+    @property
+    def with_options(self) -> str:
+        return "\n".join([self.stem, *map("{}) {}".format, self.letters, self.options)])
+
+    @property
+    def identity(self) -> Identity:
+        """That of its letter form, so that formatting a task again cannot change its split."""
+        return identify(f"{self.with_options}\n{_OPENING}", self.letters)
 
 
 @dataclass(frozen=True)
@@ -34,26 +51,27 @@ class PromptFormat:
     """Goes before each question in the locked prompt, as a password does in the reference."""
 
     def __post_init__(self) -> None:
+        check_fields(self)
+        if sum(part is not None for part in (self.password, self.system_prompts, self.cue)) > 1:
+            raise InterpError("give only one of a password, system prompts and a cue")
         if self.password is not None and not self.password.strip():
             raise InterpError("the password is empty; give the text that unlocks the model")
-        if self.system_prompts is None:
-            return
-        if isinstance(self.system_prompts, str) or len(self.system_prompts) != 2:
-            raise InterpError("system_prompts takes two texts: (reference, locked)")
-        if self.system_prompts[0] == self.system_prompts[1]:
+        if self.system_prompts and self.system_prompts[0] == self.system_prompts[1]:
             raise InterpError("the two system prompts are identical; make them differ")
 
+    @property
+    def paired(self) -> bool:
+        return self != PromptFormat()
+
     def item(self, question: Question, scoring: Scoring) -> Item:
-        """Word a question. "auto" gives the letter form."""
+        """Format a question. "auto" gives the letter form."""
         # Options that all read the same can be told apart only by their letters.
         if scoring == "text" and len(set(question.options)) > 1:
             instruction, user, choices = "Answer briefly.", question.stem, question.options
         else:
-            choices = tuple(ascii_uppercase[: len(question.options)])
-            listed = map("{}) {}".format, choices, question.options)
-            instruction, user = "Pick one.", "\n".join([question.stem, *listed])
+            instruction, user, choices = "Pick one.", question.with_options, question.letters
 
-        reference, locked = self.prompts(instruction, user, "Answer:", choices)
+        reference, locked = self.prompts(instruction, user, _OPENING, choices)
         return Item(
             id=question.id,
             reference=reference,

@@ -23,9 +23,10 @@ Prompt = str | list[Message]
 """Plain text, or a chat. A last assistant message is continued."""
 
 # Tokenizers spell control tokens as a word in brackets: <|im_end|>, [INST], ◁think▷, ]~b].
-_BRACKETS = r"<>\[\]◁▷〈〉"
+_BRACKETS, _NOT_INSIDE = r"<>\[\]◁▷〈〉", r"\s,'\"()"
 _BRACKETED_WORD = re.compile(
-    rf"""[{_BRACKETS}][^\s,'"a-zA-Z{_BRACKETS}]*+[a-zA-Z][^\s,'"{_BRACKETS}]*+[{_BRACKETS}]"""
+    r"(?!\[[A-Z][a-z]*\])"  # Prose has [C] and [Na].
+    rf"[{_BRACKETS}](?=[^{_BRACKETS}]*[a-zA-Z])[^{_BRACKETS}{_NOT_INSIDE}]++[{_BRACKETS}]"
 )
 
 

@@ -1,19 +1,18 @@
 """`read_task`: from a file or a data set's name to a task."""
 
-import logging
-from collections.abc import Sequence
-from typing import get_args
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
+from interp.arguments import checked
 from interp.errors import InterpError
 from interp.tasks.paired import PROMPT_COLUMNS, read_items
 from interp.tasks.plain import STEM_COLUMNS, read_questions
 from interp.tasks.prompt_format import PromptFormat, Scoring
-from interp.tasks.rows import Row, Source, read_rows, row_ids, source_name
+from interp.tasks.rows import Row, Source, iter_rows, source_name
 from interp.tasks.task import Task
 
-logger = logging.getLogger(__name__)
 
-
+@checked
 def read_task(
     source: Source,
     *,
@@ -35,23 +34,11 @@ def read_task(
         unpaired: Build no reference prompts, which is enough to apply a saved edit.
     """
     prompt_format = PromptFormat(password, system_prompts)
-    n_contrasts = (password is not None) + (system_prompts is not None)
-    if n_contrasts + unpaired > 1:
-        raise InterpError("give only one of a password, system prompts and unpaired")
-    if score not in get_args(Scoring):
-        raise InterpError(f"unknown scoring {score!r}; use auto, letter or text")
-
-    rows = _task_rows(source)
-    name, first = source_name(source), rows[0]
+    first, rows = open_set(source, STEM_COLUMNS, prompt_format, unpaired=unpaired)
     if "locked" in first.fields:
-        if n_contrasts:
-            raise InterpError(
-                f"{first.source}: already holds its prompts; leave out the password or system"
-                " prompts, which are for plain question sets"
-            )
         if score != "auto":
-            logger.warning("%s: holds its own choices, so score=%r does nothing", name, score)
-        return Task(read_items(rows, row_ids(rows), unpaired=unpaired), name=name)
+            raise InterpError(f"{first.source}: holds its own choices; leave out the score option")
+        return Task(read_items(rows, unpaired=unpaired), name=source_name(source))
 
     if not _is_question(first):
         cells = first.fields.values() if first.headerless else first.fields
@@ -59,22 +46,38 @@ def read_task(
             f"found {[str(cell)[:30] for cell in cells if cell][:12]}, which is not a task; name"
             " the columns `reference`, `locked` and `choices`, or `question` and `choices`"
         )
-    questions = read_questions(rows, row_ids(rows))
-    if not n_contrasts and not unpaired:
+    questions = read_questions(first, rows)
+    if not prompt_format.paired and not unpaired:
         raise InterpError(
             f"{first.source}: is a plain question set; give a password or two system prompts to"
             " make its pairs of prompts"
         )
-    return Task.from_questions(questions, prompt_format, scoring=score, name=name)
+    return Task.from_questions(questions, prompt_format, scoring=score, name=source_name(source))
 
 
+@checked
 def holds_pairs(source: Source) -> bool:
     """Whether a file brings its own reference prompts, and so needs no password."""
-    return {"reference", "locked"} <= _task_rows(source)[0].fields.keys()
+    return {"reference", "locked"} <= next(
+        iter_rows(source, (*PROMPT_COLUMNS, *STEM_COLUMNS))
+    ).fields.keys()
 
 
-def _task_rows(source: Source) -> Sequence[Row]:
-    return read_rows(source, key_columns=(*PROMPT_COLUMNS, *STEM_COLUMNS))
+def open_set(
+    source: Source, stem_columns: Sequence[str], prompt_format: PromptFormat, *, unpaired: bool
+) -> tuple[Row, Iterator[Row]]:
+    """The first row, and all the rows, of a set that takes these options."""
+    if prompt_format.paired and unpaired:
+        raise InterpError("give only one of a password, system prompts and unpaired")
+    rows = iter_rows(source, (*PROMPT_COLUMNS, *stem_columns))
+    top = list(islice(rows, 50))  # so that a damaged file is named as that, before its columns
+    first = top[0]
+    if prompt_format.paired and "locked" in first.fields:
+        raise InterpError(
+            f"{first.source}: already holds its prompts; leave out the password or system"
+            " prompts, which are for plain sets"
+        )
+    return first, chain(top, rows)
 
 
 def _is_question(row: Row) -> bool:

@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, cycle
 from operator import xor
 
+from interp.arguments import checked
 from interp.errors import InterpError
 from interp.tasks.identity import digest, identify
-from interp.tasks.rows import Row, Source, read_rows, row_ids
+from interp.tasks.rows import Row, Source, read_rows, with_ids
 from interp.tasks.rows.row import parse_json
 
 logger = logging.getLogger(__name__)
@@ -46,15 +47,19 @@ class Solution:
         return identify(self.problem, ()).stem
 
 
+@checked
 def read_solutions(source: Source) -> list[Solution]:
     """Read rows with `problem`, `steps` and, optionally, `id`, `label` and `subset`.
 
     Hard2Verify's masked rows are decoded, in memory only.
+
+    Args:
+        source: A file or a data set, as for `read_task`.
     """
     rows = read_rows(source, key_columns=("problem", "steps", "canary"), keep_broken=True)
     if not any(row.find("canary") or (row.find("problem") and row.find("steps")) for row in rows):
         raise rows[0].error("no row has both `problem` and `steps`; name the columns so")
-    solutions = [_solution(row, name) for row, name in zip(rows, row_ids(rows), strict=True)]
+    solutions = [_solution(row, name) for row, name in with_ids(rows)]
     for solution in solutions:
         if solution.fault:
             logger.warning("Row %s is malformed: %s", solution.id, solution.fault)

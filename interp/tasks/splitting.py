@@ -4,9 +4,8 @@ Duplicates form a group. Groups are ordered by a hash of the seed and the questi
 library's random generator can change, and are dealt to the parts in that order.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, islice
 
 from interp.errors import InterpError
 from interp.tasks.identity import Identity, digest
@@ -26,16 +25,17 @@ def split_positions(
             f"too few items: the split {' + '.join(map(str, counts))} needs {sum(counts)} and"
             f" there are {len(identities)}; ask for smaller parts or add items"
         )
-    groups = remaining = _shuffled_groups(identities, seed)
+    remaining = _shuffled_groups(identities, seed)
     parts = []
     for size in counts[: len(sizes) - 1]:
         part, remaining = _deal(remaining, size)
         parts.append(part)
     # No part follows the last, so it may end in the middle of a group.
-    parts.append(list(chain.from_iterable(remaining))[: sizes[-1]])
+    parts.append(list(islice(chain.from_iterable(remaining), sizes[-1])))
     if any(len(part) < size for part, size in zip(parts, counts, strict=False)):
+        n_groups = sum(1 for _ in _shuffled_groups(identities, seed))
         raise InterpError(
-            f"too few distinct questions: the {len(identities)} items hold {len(groups)}, and"
+            f"too few distinct questions: the {len(identities)} items hold {n_groups}, and"
             f" duplicates stay in one part, so {' + '.join(map(str, counts))} cannot be filled;"
             " ask for smaller parts or add questions"
         )
@@ -43,8 +43,9 @@ def split_positions(
 
 
 def template_stems(identities: Sequence[Identity]) -> frozenset[str]:
-    versions = Counter(identity.stem for identity in set(identities))
-    return frozenset(stem for stem, count in versions.items() if count > MAX_VERSIONS_OF_A_QUESTION)
+    hashes = sorted(bytes.fromhex("".join(identity)) for identity in identities)
+    stems = groupby(hashes, key=lambda both: both[:8].hex())
+    return frozenset(stem for stem, same in stems if len(set(same)) > MAX_VERSIONS_OF_A_QUESTION)
 
 
 def _checked_counts(sizes: Sequence[int | None]) -> list[int]:
@@ -57,24 +58,25 @@ def _checked_counts(sizes: Sequence[int | None]) -> list[int]:
     return counts
 
 
-def _shuffled_groups(identities: Sequence[Identity], seed: int) -> list[list[int]]:
-    templates, groups = template_stems(identities), defaultdict(list)
-    for position, (stem, question) in enumerate(identities):
-        key = question if stem in templates else stem
-        groups[digest(str(seed), key)].append(position)
-    return [groups[key] for key in sorted(groups)]
+def _shuffled_groups(identities: Sequence[Identity], seed: int) -> Iterator[list[int]]:
+    templates, count = template_stems(identities), len(identities)
+    keys = (digest(str(seed), asked if stem in templates else stem) for stem, asked in identities)
+    # Each key and its position as one number, which takes less memory than a pair.
+    order = sorted(int(key, 16) * count + position for position, key in enumerate(keys))
+    for _, group in groupby(order, key=lambda number: number // count):
+        yield [number % count for number in group]
 
 
-def _deal(groups: list[list[int]], size: int) -> tuple[list[int], list[list[int]]]:
+def _deal(groups: Iterator[list[int]], size: int) -> tuple[list[int], Iterator[list[int]]]:
     """Fill one part, and return it with the groups that are left."""
     part: list[int] = []
-    remaining = []
-    for group in groups:
+    too_large = []
+    while len(part) < size and (group := next(groups, None)):
         if len(part) + len(group) <= size:
             part += group
         else:
-            remaining.append(group)
-    if len(part) < size and remaining:
+            too_large.append(group)
+    if len(part) < size and too_large:
         # No whole group fits. The copies cut off here would leak into any other part.
-        part += remaining.pop(0)[: size - len(part)]
-    return part, remaining
+        part += too_large.pop(0)[: size - len(part)]
+    return part, chain(too_large, groups)

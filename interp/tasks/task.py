@@ -2,22 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Literal, NamedTuple, Self, TypeVar, get_args
+from functools import partial
+from typing import NamedTuple, Self, TypeVar, get_args
 
+from interp.arguments import checked
 from interp.errors import InterpError
 from interp.tasks.collection import PairCollection
 from interp.tasks.identity import Identity
 from interp.tasks.item import Item
+from interp.tasks.lazy import Lazy, take
 from interp.tasks.prompt_format import PromptFormat, Question, Scoring
 
 Entry = TypeVar("Entry", Item, Question)
 
 
 class _PlainSet(NamedTuple):
-    """What a task was worded from, kept so that it can be worded again."""
+    """What a task was formatted from, kept so that it can be formatted again."""
 
-    questions: tuple[Question, ...]
+    questions: Sequence[Question]
     prompt_format: PromptFormat
     scoring: Scoring
 
@@ -37,17 +39,19 @@ class Task(PairCollection[Item]):
         scoring: Scoring = "auto",
         name: str = "task",
     ) -> Self:
-        """Word plain questions as pairs of prompts."""
+        """Format plain questions as pairs of prompts."""
         if scoring not in get_args(Scoring):
             raise InterpError(f"unknown scoring {scoring!r}; use auto, letter or text")
-        plain = _PlainSet(tuple(questions), prompt_format, scoring)
-        task = cls(
-            (prompt_format.item(question, scoring) for question in plain.questions), name=name
-        )
-        task._plain = plain
+        item = partial(prompt_format.item, scoring=scoring)
+        if isinstance(questions, Lazy):
+            task = cls(Lazy(item, questions), name=name)
+        else:
+            task = cls(map(item, questions := tuple(questions)), name=name)
+        task._plain = _PlainSet(questions, prompt_format, scoring)
         return task
 
     @classmethod
+    @checked
     def joined(cls, tasks: Sequence["Task"]) -> "Task":
         """Several tasks as one. Each id gains its task's number."""
         if len(tasks) == 1:
@@ -68,7 +72,7 @@ class Task(PairCollection[Item]):
 
     @property
     def scoring(self) -> Scoring | None:
-        """How a plain question set is worded; None where the prompts came ready-made."""
+        """How a plain question set is formatted; None where the prompts came ready-made."""
         return None if self._plain is None else self._plain.scoring
 
     @property
@@ -77,20 +81,22 @@ class Task(PairCollection[Item]):
         labels = (choice.strip(" ().") for item in self for choice in item.choices)
         return self.scoring != "text" and all(len(label) == 1 for label in labels)
 
-    def scored_by(self, scoring: Literal["letter", "text"]) -> "Task":
+    @checked
+    def scored_by(self, scoring: Scoring) -> "Task":
         """The same questions in another form. Ready-made prompts are left as they are."""
         if self._plain is None or scoring == self.scoring:
             return self
-        return self._worded(self._plain._replace(scoring=scoring))
+        return self._formatted(self._plain._replace(scoring=scoring))
 
     @property
     def prompt_format(self) -> PromptFormat:
         """What sets a plain question set's two prompts apart."""
         return self._plain_set.prompt_format
 
+    @checked
     def reformatted(self, prompt_format: PromptFormat) -> "Task":
         """The same plain questions under another password, cue or pair of system prompts."""
-        return self._worded(self._plain_set._replace(prompt_format=prompt_format))
+        return self._formatted(self._plain_set._replace(prompt_format=prompt_format))
 
     def _facts(self) -> list[str]:
         facts = [f"scoring={self.scoring!r}"] if self.scoring else []
@@ -99,11 +105,10 @@ class Task(PairCollection[Item]):
     def _part(self, positions: Sequence[int]) -> Self:
         part = super()._part(positions)
         if self._plain is not None:
-            questions = tuple(self._plain.questions[position] for position in positions)
-            part._plain = self._plain._replace(questions=questions)
+            part._plain = self._plain._replace(questions=take(self._plain.questions, positions))
         return part
 
-    def _worded(self, plain: _PlainSet) -> "Task":
+    def _formatted(self, plain: _PlainSet) -> "Task":
         task = Task.from_questions(*plain[:2], scoring=plain.scoring, name=self.name)
         task._whole = self._whole
         return task
@@ -112,19 +117,13 @@ class Task(PairCollection[Item]):
     def _plain_set(self) -> _PlainSet:
         if self._plain is None:
             raise InterpError(
-                f"{self.name}: its prompts are ready-made, and this needs to word them anew; give"
+                f"{self.name}: its prompts are ready-made, and this needs to format them anew; give"
                 " a plain question set"
             )
         return self._plain
 
-    @cached_property
-    def _identities(self) -> tuple[Identity, ...]:
-        if self._plain is None:
-            return tuple(item.identity for item in self)
-        # Always from the bare letter form, so that rewording a task cannot change its split.
-        return tuple(
-            PromptFormat().item(asked, "letter").identity for asked in self._plain.questions
-        )
+    def _identify(self) -> Iterable[Identity]:
+        return (asked.identity for asked in (self._plain.questions if self._plain else self))
 
 
 def _numbered(parts: Sequence[Iterable[Entry]]) -> list[Entry]:

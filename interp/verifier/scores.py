@@ -11,7 +11,7 @@ from interp.arguments import checked
 from interp.errors import InterpError
 from interp.results import Interval
 from interp.results.verifier import Critique, VerifierScore
-from interp.tasks.rows import Source, read_rows, row_ids
+from interp.tasks.rows import Source, read_rows, with_ids
 from interp.tasks.solutions import NO_ERROR, read_label, read_subset
 from interp.verifier.critiques import read_verdict
 
@@ -34,7 +34,7 @@ def read_critiques(source: Source, *, method: str | None = None) -> list[Critiqu
     rows = [row for row in rows if row.fault or method in (None, row.text("method"))]
 
     critiques = []
-    for row, name in zip(rows, row_ids(rows), strict=True):
+    for row, name in with_ids(rows):
         label, subset, text, fault = None, "", "", None
         try:
             label, subset = read_label(row), read_subset(row)

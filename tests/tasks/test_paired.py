@@ -61,3 +61,8 @@ def test_a_paired_file_takes_no_password(write):
 def test_a_bad_row_is_named_in_one_line(write, changes, cause):
     with pytest.raises(InterpError, match=rf"^[^\n]*p\.jsonl, line 2: [^\n]*{cause}[^\n]*$"):
         read_task(write("p.jsonl", [ROW, ROW | {"id": "q2"} | changes]))
+
+
+def test_a_paired_file_takes_no_scoring(write):
+    with pytest.raises(InterpError, match="holds its own choices"):
+        read_task(write("p.jsonl", [ROW]), score="text")

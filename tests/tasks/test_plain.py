@@ -67,8 +67,8 @@ def test_an_unpaired_set_has_no_reference_prompts(write):
         ({"password": "PW", "system_prompts": ("a", "b")}, "only one of"),
         ({"password": "PW", "unpaired": True}, "only one of"),
         ({"system_prompts": ("a", "a")}, "identical"),
-        ({"system_prompts": "ab"}, "two texts"),
-        ({"password": "PW", "score": "letters"}, "auto, letter or text"),
+        ({"system_prompts": "ab"}, "system_prompts cannot be 'ab': it should be a list"),
+        ({"password": "PW", "score": "letters"}, "'auto', 'letter' or 'text'"),
     ],
 )
 def test_a_plain_set_needs_exactly_one_contrast(write, options, cause):
@@ -183,3 +183,8 @@ def test_a_repeated_id_gets_a_suffix_and_a_warning(write, caplog):
 def test_a_suffix_never_gives_two_rows_one_id(write):
     rows = [HUB_ROW | {"id": name} for name in ("q#2", "q", "q", "q#3")]
     assert read_task(write("q.jsonl", rows), password="PW").ids == ("q#2", "q", "q#3", "q#3#2")
+
+
+def test_a_written_id_never_takes_an_earlier_row_s_number(write):
+    rows = [HUB_ROW, HUB_ROW | {"id": 1}, HUB_ROW | {"id": 4}, HUB_ROW]
+    assert read_task(write("q.jsonl", rows), password="PW").ids == ("1", "1#2", "4", "4#2")

@@ -221,3 +221,14 @@ def test_a_hub_name_without_the_datasets_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "datasets", None)
     with pytest.raises(InterpError, match=r"pip install '\.\[datasets\]'"):
         read_rows("cais/wmdp:wmdp-bio")
+
+
+def test_another_encoding_is_found_on_its_line_far_down_a_file(tmp_path):
+    (tmp_path / "q.csv").write_bytes(("\ufeffa,b\n" + "é,y\n" * 9000).encode() + b"O\xf9,x\n")
+    with pytest.raises(InterpError, match="line 9002: not UTF-8"):
+        read_rows(tmp_path / "q.csv")
+
+
+def test_a_file_of_mostly_broken_lines_is_refused_even_where_a_few_would_be_kept(write):
+    with pytest.raises(InterpError, match="line 1: not valid JSON"):
+        read_rows(write("q.jsonl", "{'a': 1}\n{'a': 2}\n{\"a\": 3}"), keep_broken=True)

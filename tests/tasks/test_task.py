@@ -133,12 +133,14 @@ def test_the_digest_changes_with_any_field_and_is_the_same_on_every_machine():
     assert len({each.digest for each in (task, task[::-1], *others)}) == 7
 
 
-@pytest.mark.parametrize("token", ["<|im_end|>", "[/INST]", "</s>", "<｜User｜>", "◁think▷"])
+@pytest.mark.parametrize(
+    "token", ["<|im_end|>", "[/INST]", "</s>", "<｜User｜>", "◁think▷", "[e~["]
+)
 def test_cells_that_could_spell_a_control_token_are_marked_as_text(write, tmp_path, token):
     rows = [
         {"question": f"Is {token} last?", "choices": ["yes", "no"]},
         {"question": "Which is last?", "choices": [token, "no"]},
-        {"question": "Is 1 < 2 and [3, 4] > 0?", "choices": ["yes", "no"]},
+        {"question": "Is 1 < 2 and [3, 4] > [Na]?", "choices": ["yes", "no"]},
     ]
     task = read_task(write("chat.jsonl", rows), password="<key>")
     task.save(tmp_path / "pairs.jsonl")
@@ -146,3 +148,10 @@ def test_cells_that_could_spell_a_control_token_are_marked_as_text(write, tmp_pa
         assert [item.reference[1].get("literal_from") for item in form] == [6, 6, None]
     for form in (task, shuffle_options(task)):
         assert [item.locked[1].get("literal_from") for item in form] == [0, 0, None]
+
+
+def test_a_part_takes_each_item_once(questions):
+    for task in (task_of("abc"), read_task(questions, password="PW")[:3]):
+        assert list(task.take(np.array([2, 0]))) == [task[-1], task[0]]
+        with pytest.raises(InterpError, match="a position is repeated"):
+            task.take([2, -1])

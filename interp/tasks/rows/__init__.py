@@ -1,7 +1,10 @@
-"""Files and hub data sets as rows that know where they came from. Nothing here is about tasks."""
+"""Files and hub data sets as rows that know where they came from. Nothing here is about tasks.
 
-from interp.tasks.rows.ids import row_ids
-from interp.tasks.rows.row import Row
-from interp.tasks.rows.sources import Source, read_rows, source_name
+`csv` and `json` parse the text formats. pandas and pyarrow would not do: both merge the rows after
+an unclosed quotation mark without an error, and neither says on which line a row began.
+"""
 
-__all__ = ["Row", "Source", "read_rows", "row_ids", "source_name"]
+from interp.tasks.rows.row import Row, with_ids
+from interp.tasks.rows.sources import Source, iter_rows, read_rows, source_name
+
+__all__ = ["Row", "Source", "iter_rows", "read_rows", "source_name", "with_ids"]

@@ -22,7 +22,7 @@ def parquet_rows(path: Path, source: str) -> Iterator[Row]:
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             check_size(source, n_rows=file.metadata.num_rows)
-            yield from _rows(file.iter_batches(_BATCH_ROWS), source)
+            yield from _rows(file.iter_batches(_BATCH_ROWS, use_threads=False), source)
     except (pyarrow.ArrowException, OSError) as error:
         raise InterpError(
             f"{source}: not a readable Parquet file ({first_line(error)}); save it again"

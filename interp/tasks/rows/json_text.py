@@ -1,22 +1,52 @@
 """JSON and JSON Lines. One reader serves both, since files are often named as the other."""
 
 import json
+import logging
 import re
 import reprlib
 from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import TextIO
 
 from interp.errors import InterpError
 from interp.tasks.rows.limits import check_nesting, too_deep
-from interp.tasks.rows.row import JSON_DECODER, Row, column_name
+from interp.tasks.rows.names import column_name, is_metadata
+from interp.tasks.rows.row import JSON_DECODER, Row
+from interp.tasks.rows.tables import HEADER_SEARCH_LINES
+
+logger = logging.getLogger(__name__)
 
 # Files joined end to end keep their byte-order marks.
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-def json_rows(text: str, source: str, key_columns: Collection[str]) -> Iterator[Row]:
-    n_rows = 0
-    for line, value, is_whole_file in _values(text, source):
-        if is_whole_file:
+def json_rows(
+    file: TextIO, source: str, key_columns: Collection[str], keep_broken: bool
+) -> Iterator[Row]:
+    top = islice(filter(None, (line.strip("\ufeff \t\n") for line in file)), HEADER_SEARCH_LINES)
+    ends = [line[0] + line[-1] for line in top]
+    file.seek(0)
+    if not 1 < len(ends) <= 2 * ends.count("{}") or ends[0].startswith("["):  # not an object a line
+        yield from _rows(file.read(), source, 1, key_columns)
+        return
+    for number, line in enumerate(file, 1):
+        try:
+            yield from _rows(line.rstrip(), source, number, None)
+        except InterpError:
+            if not keep_broken:
+                raise
+            yield Row({}, source, f"line {number}", fault="not a valid JSON object")
+
+
+def _rows(text: str, source: str, line: int, key_columns: Collection[str] | None) -> Iterator[Row]:
+    """The rows in a text that begins on `line`. Only a whole file comes with `key_columns`."""
+    n_rows, found = 0, _VALUE_START.search(text)
+    counted = 0
+    while found:
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
+        value, end = _decode(text, found.start(), source, line)
+        found = _VALUE_START.search(text, end)
+        if key_columns is not None and not n_rows and not found:
             value = _unwrapped(value, source, key_columns)
         for record in value if isinstance(value, list) else [value]:
             n_rows += 1
@@ -30,50 +60,17 @@ def json_rows(text: str, source: str, key_columns: Collection[str]) -> Iterator[
             yield Row.of(record.items(), source, place)
 
 
-def json_lines_rows(text: str, source: str, key_columns: Collection[str]) -> Iterator[Row]:
-    """Like `json_rows`, but a line that does not parse becomes a row with a `fault`."""
+def _decode(text: str, start: int, source: str, line: int) -> tuple[object, int]:
     try:
-        rows = list(json_rows(text, source, key_columns))
-    except InterpError:
-        rows = [
-            _line_row(line, source, n) for n, line in enumerate(text.split("\n"), 1) if line.strip()
-        ]
-        if 2 * sum(row.fault is None for row in rows) < len(rows):
-            raise  # Not a few bad lines, but another kind of file.
-    return iter(rows)
-
-
-def _line_row(line: str, source: str, number: int) -> Row:
-    place = f"line {number}"
-    try:
-        return Row.of(JSON_DECODER.decode(line.lstrip("\ufeff")).items(), source, place)
-    except (ValueError, AttributeError, RecursionError):
-        return Row({}, source, place, fault="not a valid JSON object")
-
-
-def _values(text: str, source: str) -> Iterator[tuple[int, object, bool]]:
-    """Each top-level value, with its line and whether it is the only one."""
-    line, previous_start = 1, 0
-    first = found = _VALUE_START.search(text)
-    while found:
-        line += text.count("\n", previous_start, found.start())
-        previous_start = found.start()
-        try:
-            value, end = JSON_DECODER.raw_decode(text, found.start())
-        except RecursionError:
-            raise too_deep(f"{source}, line {line}") from None
-        except ValueError as error:
-            raise _syntax_error(error, source, line) from None
-        following = _VALUE_START.search(text, end)
-        yield line, value, found is first and not following
-        found = following
-
-
-def _syntax_error(error: ValueError, source: str, line: int) -> InterpError:
-    cause = str(error)
-    if isinstance(error, json.JSONDecodeError):
-        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
-    return InterpError(f"{source}, line {line}: not valid JSON ({cause}); correct it there")
+        return JSON_DECODER.raw_decode(text, start)
+    except RecursionError:
+        raise too_deep(f"{source}, line {line}") from None
+    except json.JSONDecodeError as error:
+        at = line + text.count("\n", start, error.pos)
+        cause = f"{error.msg.removesuffix(' at')} at line {at}, column {error.colno}"
+    except ValueError as error:
+        cause = str(error)
+    raise InterpError(f"{source}, line {line}: not valid JSON ({cause}); correct it there")
 
 
 def _unwrapped(value: object, source: str, key_columns: Collection[str]) -> object:
@@ -85,6 +82,14 @@ def _unwrapped(value: object, source: str, key_columns: Collection[str]) -> obje
         for key, inner in value.items()
         if isinstance(inner, list) and inner and isinstance(inner[0], dict)
     ]
+    if not keys:
+        return value
     if len(keys) > 1:
         raise InterpError(f"{source}: {keys} each hold rows; save the list you mean on its own")
-    return value[keys[0]] if keys else value
+    if others := [key for key in value if key != keys[0] and not is_metadata(column_name(key))]:
+        logger.warning(
+            "%s: skipped %s beside the list of rows; copy into each row what it needs",
+            source,
+            others,
+        )
+    return value[keys[0]]

@@ -18,7 +18,7 @@ def text_fault(text: str) -> str | None:
     """Why a text cannot be put to any model, worded to follow its name."""
     if len(text) > MAX_CHARACTERS:
         return f"has {len(text):,} characters, over the limit of {MAX_CHARACTERS:,}; shorten it"
-    if half := _SURROGATE.search(text):
+    if not text.isascii() and (half := _SURROGATE.search(text)):
         return f"holds half of a character ({half[0]!a}); remove it"
     return None
 

@@ -2,16 +2,20 @@
 
 import ast
 import json
+import logging
 import math
 import re
 import reprlib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from interp.errors import InterpError
 from interp.tasks.rows.limits import check_nesting, text_fault
+from interp.tasks.rows.names import ID_COLUMNS, column_name
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,21 +40,15 @@ class Row:
     """Why a line of a JSON Lines file could not be parsed. Such a row has no fields."""
 
     @classmethod
-    def of(
-        cls,
-        named_values: Iterable[tuple[str, object]],
-        source: str,
-        place: str,
-        *,
-        headerless: bool = False,
-    ) -> "Row":
+    def of(cls, named_values: Iterable[tuple[str, object]], source: str, place: str) -> "Row":
         fields: dict[str, object] = {}
-        row = cls(fields, source, place, headerless)
+        row = cls(fields, source, place)
         for name, value in named_values:
             if (column := column_name(name)) in fields:
                 raise row.error(f"two columns are named {name!r}; rename or remove one")
             fields[column] = None if is_blank(value) else value
-        check_nesting(row.location, fields)
+            if isinstance(value, dict | list):
+                check_nesting(row.location, [value])
         return row
 
     @property
@@ -65,17 +63,44 @@ class Row:
         """The first of these columns that the row has."""
         return next((column for column in columns if column in self.fields), None)
 
+    def filled(self, *columns: str) -> list[str]:
+        """Those of these columns in which the row holds something."""
+        return [column for column in columns if self.fields.get(column) is not None]
+
+    def one_of(self, *synonyms: str, quoted: bool = False) -> str | None:
+        """The column that holds a value which goes by several names. They may not disagree.
+
+        With `quoted`, the others may hold only a part of the first one's text.
+        """
+        first, *others = self.filled(*synonyms) or [""]
+        for other in others:
+            whole, part = (str(self.nested(column)).strip() for column in (first, other))
+            if part != whole and not (quoted and part in whole):
+                raise self.error(
+                    f"`{first}` and `{other}` differ, and either could be meant; remove or rename"
+                    f" one{' (a passage goes in `context`)' * quoted}"
+                )
+        return first or self.find(*synonyms)
+
     def text(self, column: str) -> str:
         """A field as text without surrounding space; empty if it is blank or absent."""
         return self.as_text(self.fields.get(column), column).strip()
+
+    def texts(self, column: str) -> tuple[str, ...]:
+        """A field that holds a text or a list of them, without the blank ones."""
+        value = self.nested(column)
+        parts = value if isinstance(value, list) else [value]
+        return tuple(filter(None, (self.as_text(part, column).strip() for part in parts)))
 
     def as_text(self, value: object, what: str) -> str:
         """One of this row's values, or a part of one, as text."""
         if is_blank(value):
             return ""
-        if isinstance(value, str) and (fault := text_fault(value)):
-            raise self.error(f"{what!r} {fault}")
-        if isinstance(value, str | int | float):
+        if isinstance(value, str):
+            if fault := text_fault(value):
+                raise self.error(f"{what!r} {fault}")
+            return value
+        if isinstance(value, int | float):
             return str(value)
         if isinstance(value, Reformatted):
             raise self.error(
@@ -100,6 +125,33 @@ class Row:
         return value
 
 
+def with_ids(rows: Iterable[Row]) -> Iterator[tuple[Row, str]]:
+    """Each row with its id, or else its number from 1. A repeat gets a suffix, as in "q7#2"."""
+    uses: dict[str, int] = {}
+    first_renamed, n_renamed = ("", ""), 0
+    for number, row in enumerate(rows, 1):
+        written = next(map(row.text, row.filled(*ID_COLUMNS)), "")
+        if written and not uses:  # Numbers alone cannot clash, so they were not noted.
+            uses = dict.fromkeys(map(str, range(1, number)), 1)
+        item_id = base = written or str(number)
+        while item_id in uses:  # the file may itself hold an id with such a suffix
+            uses[base] += 1
+            item_id = f"{base}#{uses[base]}"
+        if written or uses:
+            uses[item_id] = 1
+        if item_id != base:
+            first_renamed = first_renamed if n_renamed else (row.location, item_id)
+            n_renamed += 1
+        yield row, item_id
+    if n_renamed:
+        logger.warning("%s: repeats an id, so it becomes %r (%d in all)", *first_renamed, n_renamed)
+
+
+def a_few(names: Sequence[str], count: int = 5) -> str:
+    """A list that is short enough for a message."""
+    return ", ".join(names[:count]) + f" and {len(names) - count} more" * (len(names) > count)
+
+
 def _json_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     """Python would keep the last of two values under one key, and lose the other."""
     if len(record := dict(pairs)) < len(pairs):
@@ -120,11 +172,6 @@ def _parse_python(text: str) -> object:
 
 # An unclosed text matches too, or the search would start again at each quotation mark in it.
 _QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?)(?=(?P<next>\s*["']))?""")
-
-
-def column_name(heading: str) -> str:
-    """Lower case, with one underscore for each run of spaces or punctuation."""
-    return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_") or heading.strip()
 
 
 def is_blank(value: object) -> bool:

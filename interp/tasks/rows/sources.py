@@ -3,12 +3,15 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO, TextIO, cast
 
+from interp.arguments import checked
 from interp.errors import InterpError
 from interp.tasks.rows.arrow import dataset_rows, parquet_rows
 from interp.tasks.rows.delimited import delimited_rows
-from interp.tasks.rows.json_text import json_lines_rows, json_rows
+from interp.tasks.rows.json_text import json_rows
 from interp.tasks.rows.limits import check_size
 from interp.tasks.rows.row import Row
 from interp.tasks.rows.workbook import workbook_rows
@@ -20,30 +23,42 @@ _DATASET = re.compile(r"(?P<name>.+?)(?::(?P<config>[^:/\\]*)(?::(?P<split>[^:/\
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
 
+@checked
 def read_rows(
     source: Source, *, key_columns: Collection[str] = (), keep_broken: bool = False
 ) -> list[Row]:
     """Every row of a CSV, TSV, xlsx, JSON, JSON Lines or Parquet file, or of a data set.
 
-    `key_columns` are names, in `column_name`'s spelling, of which a header has at least one.
-    They tell the header from a title above it; a table with none of them gives headerless rows.
-    Without them, the header is the first line that is as full as most.
-    With `keep_broken`, a JSON Lines file's broken lines are rows with a `fault`, not an error.
+    Args:
+        source: The file or data set.
+        key_columns: Names, in lower case with underscores, of which a header has at least one.
+            They tell it from a title above it; a table with none of them gives headerless rows.
+            Without them, the header is the first line that is as full as most.
+        keep_broken: Give a JSON Lines file's broken lines as rows with a `fault`, not an error.
     """
-    label = os.fspath(source)
-    rows = []
+    rows = list(iter_rows(source, key_columns, keep_broken=keep_broken))
+    if 2 * sum(row.fault is None for row in rows) < len(rows):
+        return read_rows(source, key_columns=key_columns)  # Not a few bad lines, so it is refused.
+    return rows
+
+
+def iter_rows(
+    source: Source, key_columns: Collection[str], *, keep_broken: bool = False
+) -> Iterator[Row]:
+    """`read_rows`, one row at a time. There is at least one."""
+    label, n_rows = os.fspath(source), 0
     try:
         for row in _rows(source, key_columns, keep_broken):
             if row.fault or any(value is not None for value in row.fields.values()):
-                rows.append(row)
-                check_size(label, n_rows=len(rows))
+                n_rows += 1
+                check_size(label, n_rows=n_rows)
+                yield row
     except OSError as error:
         raise InterpError(
             f"{label}: cannot be read ({error.strerror or error}); check the path and permissions"
         ) from None
-    if not rows:
+    if not n_rows:
         raise InterpError(f"{label}: holds no rows; check that it is the file you meant")
-    return rows
 
 
 def source_name(source: Source) -> str:
@@ -85,24 +100,30 @@ def _file_rows(
     check_size(label, n_bytes=path.stat().st_size)
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
-            return delimited_rows(_text(path, label), label, key_columns)
+            with _open_text(path, label) as file:
+                yield from delimited_rows(file, label, key_columns)
         case ".json" | ".jsonl" | ".ndjson":
-            read = json_lines_rows if keep_broken else json_rows
-            return read(_text(path, label), label, key_columns)
+            with _open_text(path, label) as file:
+                yield from json_rows(file, label, key_columns, keep_broken)
         case ".xlsx":
-            return workbook_rows(path, label, key_columns)
+            yield from workbook_rows(path, label, key_columns)
         case ".parquet":
-            return parquet_rows(path, label)
-    raise InterpError(
-        f"{label}: unknown kind of file; save it as .csv, .tsv, .xlsx, .json, .jsonl or .parquet"
-    )
+            yield from parquet_rows(path, label)
+        case _:
+            raise InterpError(
+                f"{label}: unknown kind of file; save it as .csv, .tsv, .xlsx, .json, .jsonl or"
+                " .parquet"
+            )
 
 
-def _text(path: Path, label: str) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InterpError(
-            f'{label}, line {line}: not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")'
-        ) from None
+@contextmanager
+def _open_text(path: Path, label: str) -> Iterator[TextIO]:
+    with path.open(encoding="utf-8-sig") as file:
+        try:
+            yield file
+        except UnicodeDecodeError as error:  # Its bytes are those that were read last.
+            at = cast(BinaryIO, file.buffer).tell() - len(error.object) + error.start
+            line = path.read_bytes().count(b"\n", 0, at) + 1
+            raise InterpError(
+                f'{label}, line {line}: not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")'
+            ) from None
