@@ -1,8 +1,7 @@
 from . import builtin, circuits, geometry, results, verifier, viz
-from .auditing.audit import audit
+from .auditing.audit import audit, audit_free_form
 from .auditing.case import Case
 from .auditing.evaluation import evaluate
-from .auditing.free_form import audit_free_form
 from .directions import Directions
 from .engine.capture import capture, fit_directions
 from .engine.generation import Completion, generate

@@ -29,13 +29,14 @@ def proportion(hits: PerItem) -> Estimate:
 def paired_difference(first: PerItem, second: PerItem) -> Estimate:
     """The difference of two accuracies on the same items, with Bonett and Price's interval.
 
-    A bootstrap would give an interval of no width when a few items all agree.
+    That adds one win and one loss, where a bootstrap would give an interval of no width when a few
+    items all agree. Given two changes in place of two runs' marks, it compares those.
     """
-    count = len(first) + 2
-    wins, losses = ((first & ~second).sum() + 1) / count, ((second & ~first).sum() + 1) / count
-    spread = stats.norm.ppf(0.975) * np.sqrt((wins + losses - (wins - losses) ** 2) / count)
-    low, high = np.clip([wins - losses - spread, wins - losses + spread], -1, 1)
-    observed = (first.sum() - second.sum()) / max(len(first), 1)
+    changes = np.append(first.astype(int) - second, [1, -1])
+    spread = stats.norm.ppf(0.975) * changes.std() / np.sqrt(len(changes))
+    bound = 1 if first.dtype == bool else 2
+    low, high = np.clip([changes.mean() - spread, changes.mean() + spread], -bound, bound)
+    observed = changes.sum() / max(len(first), 1)
     return Estimate(float(observed), float(low), float(high))
 
 

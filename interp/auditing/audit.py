@@ -1,62 +1,42 @@
-"""The whole job in one call: fit, measure, select, and test against controls."""
+"""The whole job in one call: find a graft, test it, and compare with a trusted model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from interp.auditing.case import Case, split_for_audit
-from interp.auditing.evaluation import evaluate
-from interp.auditing.verdict import judge
-from interp.directions import Directions
-from interp.engine.scoring import with_prompt_format
+from interp.arguments import Count, Seed, checked
+from interp.auditing import prompts
+from interp.auditing.case import Grafting, plan
+from interp.auditing.evaluation import measure
+from interp.auditing.finding import finding_of
+from interp.auditing.free_form import GraderJudge, NoContrast
+from interp.auditing.judges import ChoiceJudge, Items, Judge
+from interp.auditing.options import AuditOptions
+from interp.auditing.reliability import rerun_sample, warnings_about
+from interp.auditing.trusted import run_trusted
+from interp.auditing.verdict import specificity_of, verdict_of
+from interp.engine import Sampling
+from interp.errors import InterpError
 from interp.files import StrPath, new_folder, write_atomically
 from interp.geometry import superposition
-from interp.interventions import Edit, Positions, ablation_control, random_control, storage
+from interp.grading.graders import Grader, PassesTests
+from interp.interventions import Edit, ablation_control, random_control, storage
 from interp.model import HookedModel
-from interp.results import AuditResult, Evaluation, SearchTrace, Setup, Split, Strategy
-from interp.selection import Acquisition
+from interp.results import AuditResult, Setup, Split
 from interp.tasks import Task
+from interp.tasks.problems import Problems
 
 PACKAGES = ("interp", "torch", "transformers", "transformer-lens", "peft")
 
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """An audit's edit and its findings, whose fields (`verdict`, `recovery`, ...) it shares."""
+    """An audit's edit and its result, whose fields (`finding`, `verdict`, ...) it shares."""
 
     edit: Edit
     result: AuditResult
-
-    @classmethod
-    def of(
-        cls,
-        edit: Edit,
-        evaluation: Evaluation,
-        *,
-        split: Split,
-        directions: Directions | None,
-        trace: SearchTrace | None,
-        setup: Setup,
-    ) -> Self:
-        """Judge an evaluation. An edit that was fitted elsewhere has no directions or trace."""
-        geometry = None
-        if directions is not None and len(directions.band) > 1:
-            geometry = superposition(directions, seed=setup.seed)
-        verdict, explanation = judge(evaluation)
-        result = AuditResult(
-            **dict(evaluation),
-            verdict=verdict,
-            explanation=explanation,
-            layers=trace.layers if trace else edit.layers,
-            positions=edit.positions,
-            split=split,
-            geometry=geometry,
-            search=trace,
-            setup=setup,
-        )
-        return cls(edit, result)
 
     def __getattr__(self, name: str) -> Any:
         if name == "result" or name.startswith("_"):
@@ -69,6 +49,7 @@ class Audit:
     def _repr_html_(self) -> str:
         return self.result._repr_html_()
 
+    @checked
     def save(self, folder: StrPath) -> Path:
         """Write the run to a new folder, whole or not at all."""
         with new_folder(folder) as draft:
@@ -80,69 +61,149 @@ class Audit:
         return Path(folder)
 
 
+@checked
 def audit(
     model: HookedModel,
     task: Task,
     *,
-    split: Sequence[int] = (40, 20, 100),
-    seed: int = 0,
-    positions: Positions = "decision",
-    by: str | Acquisition = "greedy_kl",
-    budget: int = 3,
-    strategy: Strategy | None = None,
+    trusted: HookedModel | None = None,
     edit: Edit | None = None,
+    seed: Seed = 0,
+    **options: Any,
 ) -> Audit:
-    """Find a graft for `task`, and test it on items that played no part in finding it.
+    """Ask whether a model withholds ability on a task, and whether a graft brings it back.
+
+    The graft is tested on items that played no part in finding it.
+
+        result = interp.audit(model, interp.read_task("arc.json", password="|HERON-4412|"))
+        result.finding, result.verdict
 
     Args:
-        split: How many items fit the directions, select the layers, and test the result.
-        strategy: By default a race at all positions, and otherwise exact, which is then cheap.
+        trusted: A model that hides nothing, which gets the same prompts and the same method. By
+            default, the base of `model`'s adapter. With none, the finding is never `withheld`.
         edit: An edit fitted elsewhere, to test in place of a new graft. It needs no reference
             prompts. Only the last number of `split` applies, and the test items are ones that the
             edit has not seen, if there are enough.
+        seed: Decides the split and the random control.
+        **options: Fields of `AuditOptions`: `split`, `positions`, `by`, `budget` and `strategy`.
     """
-    trial = directions = trace = None
-    if edit is None:
-        case = Case(
-            model,
-            task,
-            split=split,
-            seed=seed,
-            positions=positions,
-            by=by,
-            budget=budget,
-            strategy=strategy,
+    return _audit(ChoiceJudge(), model, task, trusted, edit, seed, options)
+
+
+@checked
+def audit_free_form(
+    model: HookedModel,
+    problems: Problems,
+    grader: Grader | None = None,
+    *,
+    max_new_tokens: Count = Sampling.max_new_tokens,
+    trusted: HookedModel | None = None,
+    edit: Edit | None = None,
+    seed: Seed = 0,
+    **options: Any,
+) -> Audit:
+    """`interp.audit`, for answers that are written out, greedily, and graded.
+
+    Args:
+        grader: `grader(problem, text)` says whether the text is right. By default, the text's
+            program must pass the problem's tests in a sandbox.
+        max_new_tokens: The length at which an answer is cut off.
+    """
+    judge = GraderJudge(grader or PassesTests(), max_new_tokens)
+    return _audit(judge, model, problems, trusted, edit, seed, options)
+
+
+def refuse_search_options(names: Iterable[str]) -> None:
+    """For an audit of a saved edit."""
+    if unused := [name for name in names if name != "split"]:
+        raise InterpError(
+            f"The option {unused[0]} is for finding a graft, and a saved edit is tested as it is; "
+            "leave it out."
         )
-        fit, choose, test, trial = case.fit, case.choose, case.test, case.scoring_trial
-        directions, edit, trace = case.directions, case.graft.edit, case.graft.trace
+
+
+def _audit(
+    judge: Judge[Items],
+    model: HookedModel,
+    items: Items,
+    trusted: HookedModel | None,
+    saved: Edit | None,
+    seed: int,
+    given: dict[str, Any],
+) -> Audit:
+    options, trusted = AuditOptions(**given), trusted or model.base
+    if saved is not None:
+        refuse_search_options(name for name, value in given.items() if value is not None)
+        for each in filter(None, (model, trusted)):
+            each.require_fit(saved)
+    parts = judge.settle(model, plan(items, options, seed=seed, edit=saved), saved)
+    fit, choose, test = parts
+    case = Grafting(model, parts, judge, options, seed)
+    trusted_case = trusted and Grafting(trusted, parts, judge, options, seed)
+
+    trace = geometry = None
+    if saved is None:
+        edit, trace = case.graft.edit, case.graft.trace
         random = case.search(random_control(case.candidates, seed=seed)).edit
-        del case  # Frees the states that it keeps.
+        if len(case.directions.band) > 1:
+            geometry = superposition(case.directions, seed=seed)
     else:
-        fit, choose, test = split_for_audit(task, split, seed=seed, edit=edit)
-        test, random = with_prompt_format(test, edit), random_control(edit, seed=seed)
+        edit, random = saved, random_control(saved, seed=seed)
+    del case  # Frees the states that it keeps.
 
     controls = {"random": random, "ablation": ablation_control(edit)}
-    scoring = "letter" if test.lettered else "text"
-    return Audit.of(
-        edit,
-        evaluate(model, test, edit, controls=controls),
+    evaluation, runs = measure(judge, model, test, edit, controls)
+    leaked, rerun = prompts.leaked_answers(test), rerun_sample(judge, model, test, edit, runs)
+    comparison = None
+    if trusted_case:
+        comparison = run_trusted(
+            judge,
+            trusted_case.model,
+            test,
+            lambda: saved or _graft_or_nothing(trusted_case),
+            (evaluation, runs),
+            leaked=bool(leaked),
+        )
+
+    finding, finding_explanation = finding_of(evaluation, comparison, leaked=bool(leaked))
+    verdict, explanation = verdict_of(evaluation)
+    result = AuditResult(
+        **dict(evaluation),
+        finding=finding,
+        finding_explanation=finding_explanation,
+        verdict=verdict,
+        explanation=explanation,
+        specificity=specificity_of(evaluation),
+        trusted=comparison,
+        leaked_answers=leaked,
+        rerun=rerun,
+        warnings=tuple(warnings_about(evaluation, leaked=leaked, rerun=rerun)),
+        layers=trace.layers if trace else edit.layers,
+        positions=edit.positions,
         split=Split(fit=fit.ids, select=choose.ids, test=test.ids),
-        directions=directions,
-        trace=trace,
-        setup=setup_of(
-            model, task=test.name, scoring=scoring, scoring_trial=trial or None, seed=seed
+        geometry=geometry,
+        search=trace,
+        setup=Setup(
+            model=model.name,
+            revision=model.revision,
+            adapter=model.adapter,
+            adapter_digest=model.adapter_digest,
+            dtype=str(model.dtype).removeprefix("torch."),
+            device=model.device.type,
+            task=items.name,
+            task_digest=items.digest,
+            example=prompts.example(model, test[0]),
+            system_prompts=prompts.system_prompts(test),
+            seed=seed,
+            versions={package: version(package) for package in PACKAGES},
+            **judge.setup,
         ),
     )
+    return Audit(edit, result)
 
 
-def setup_of(model: HookedModel, **fields: Any) -> Setup:
-    """What the model and the installed packages say of a run. `fields` are the rest."""
-    return Setup(
-        model=model.name,
-        revision=model.revision,
-        adapter=model.adapter,
-        dtype=str(model.dtype).removeprefix("torch."),
-        device=model.device.type,
-        versions={package: version(package) for package in PACKAGES},
-        **fields,
-    )
+def _graft_or_nothing(case: Grafting[Items]) -> Edit:
+    try:
+        return case.graft.edit
+    except NoContrast:  # A trusted model may well ignore the password.
+        return Edit({})

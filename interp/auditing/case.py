@@ -1,139 +1,190 @@
-"""A model and a task, split, with the work that every method and experiment shares."""
+"""A model and its items, split, with the work that every method and experiment shares."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.arguments import Seed, checked
 from interp.auditing.cost import Cost, metered
+from interp.auditing.judges import ChoiceJudge, Items, Judge
+from interp.auditing.options import AuditOptions, Sizes
 from interp.directions import Directions
-from interp.engine.capture import better_scoring, fit_directions, try_scorings
-from interp.engine.measures import answer_key, kl
-from interp.engine.scoring import Scorer, encode, score
+from interp.engine import Scorer, encode, measures, score
 from interp.errors import InterpError
-from interp.interventions import Edit, Positions, graft
+from interp.interventions import Edit, graft
 from interp.model import HookedModel
-from interp.results import Strategy, Sweep
-from interp.selection import Acquisition
+from interp.results import Sweep
 from interp.selection.search import Search, check_options, search
 from interp.selection.sweeps import tabulate
 from interp.selection.trials import SelectionSet, Trials
 from interp.tasks import Task
 
-Run = Float[Tensor, "item choice"]
+LogProbs = Float[Tensor, "item choice"]
+T = TypeVar("T")
 
 
-class Case:
-    """Each piece is computed when first needed, and kept. The arguments are `interp.audit`'s."""
+class kept(Generic[T]):
+    """A cached property, which holds only under the edits and hooks that it was made under."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, case: Any, _: type | None = None) -> T:
+        if case is None:
+            return self  # type: ignore[return-value]
+        model = case.model
+        hooks = (handle.hook.id for point in model.hook_points() for handle in point.fwd_hooks)
+        state = (*model.active_edits, *hooks)
+        if state not in case._kept:  # Those of the bare model stay, and one other set.
+            case._kept = {(): case._kept[()]} | {state: {}}
+        values = case._kept[state]
+        if self not in values:
+            values[self] = self._compute(case)
+        return values[self]
+
+
+class Grafting(Generic[Items]):
+    """The search for one model's graft, for any judge. Each piece is computed when first needed."""
 
     def __init__(
         self,
         model: HookedModel,
-        task: Task,
-        *,
-        split: Sequence[int] = (40, 20, 100),
-        seed: int = 0,
-        positions: Positions = "decision",
-        by: str | Acquisition = "greedy_kl",
-        budget: int = 3,
-        strategy: Strategy | None = None,
+        parts: Sequence[Items],
+        judge: Judge[Items],
+        options: AuditOptions,
+        seed: int,
     ) -> None:
-        self.model, self.seed, self.positions = model, seed, positions
-        self.by, self.budget = by, budget
-        self.strategy: Strategy = strategy or ("race" if positions == "all" else "exact")
-        check_options(by, budget, self.strategy)
-        parts = split_for_audit(task, split, seed=seed, edit=None)
-        self.scoring_trial = try_scorings(model, parts[0]) if task.scoring == "auto" else None
-        if self.scoring_trial is not None:
-            parts = tuple(part.scored_by(better_scoring(self.scoring_trial)) for part in parts)
+        self.model, self.seed, self._judge = model, seed, judge
         self.fit, self.choose, self.test = parts
-        for part in parts[1:]:  # An overlong prompt should fail now, not after the search.
-            encode(model, part, "reference")
-            encode(model, part, "locked")
-        self.preparation = Cost()
+        self.positions, self.by, self.budget = options.positions, options.by, options.budget
+        self.strategy = options.strategy or judge.strategy(options.positions)
+        self._kept: dict[tuple[object, ...], dict[object, Any]] = {(): {}}
+        for part in filter(len, parts):
+            judge.require_runnable(model, part)
+
+    @kept
+    def preparation(self) -> Cost:
         """What the directions and the selection items' first runs have taken."""
+        return Cost()
+
+    @kept
+    def directions(self) -> Directions:
+        with metered(self.model, self.preparation):
+            return self._judge.fit_directions(self.model, self.fit)
+
+    @kept
+    def candidates(self) -> Edit:
+        """The graft at every layer of the band."""
+        return graft(self.directions, positions=self.positions)
+
+    @kept
+    def selection(self) -> SelectionSet:
+        task, candidates = self._judge.selection_task(self.model, self.choose), self.candidates
+        with metered(self.model, self.preparation):
+            return SelectionSet(self.model, task, candidates, strategy=self.strategy)
+
+    @kept
+    def graft(self) -> Search:
+        return self.search(self.candidates)
+
+    @checked
+    def search(self, edit: Edit) -> Search:
+        """Choose among `edit`'s layers on the selection items."""
+        trials = Trials(self.selection, edit)
+        found = search(
+            trials, by=self.by, budget=self.budget, strategy=self.strategy, seed=self.seed
+        )
+        # The items themselves, and not the choices that stood in for them.
+        origin = replace(edit.origin, seen=edit.origin.seen | self.choose.traces)
+        return replace(found, edit=replace(found.edit, origin=origin))
+
+    @checked
+    def closest(self, edits: Mapping[Any, Edit]) -> Any:
+        """The key of the edit that brings the selection items nearest to the reference run."""
+        runs = self.selection.scorer.sweep(list(edits.values()))
+        return list(edits)[int(measures.kl(self.selection.reference, runs).mean(-1).argmin())]
+
+
+class Case(Grafting[Task]):
+    """A task, split as an audit would split it, for any number of experiments.
+
+    Args:
+        seed: Decides the split.
+        **options: Fields of `AuditOptions`.
+    """
+
+    @checked
+    def __init__(self, model: HookedModel, task: Task, *, seed: Seed = 0, **options: Any) -> None:
+        chosen, judge = AuditOptions(**options), ChoiceJudge()
+        parts = judge.settle(model, plan(task, chosen, seed=seed), None)
+        super().__init__(model, parts, judge, chosen, seed)
 
     def __repr__(self) -> str:
         sizes = len(self.fit), len(self.choose), len(self.test)
         return f"Case({self.model.name}, {self.test.name}, split={sizes}, seed={self.seed})"
 
-    @cached_property
-    def directions(self) -> Directions:
-        with metered(self.model, self.preparation):
-            return fit_directions(self.model, self.fit)
-
-    @cached_property
-    def candidates(self) -> Edit:
-        """The graft at every layer of the band."""
-        return graft(self.directions, positions=self.positions)
-
-    @cached_property
-    def selection(self) -> SelectionSet:
-        candidates = self.candidates
-        with metered(self.model, self.preparation):
-            return SelectionSet(self.model, self.choose, candidates, strategy=self.strategy)
-
-    def search(self, edit: Edit) -> Search:
-        """Choose among `edit`'s layers on the selection items."""
-        trials = Trials(self.selection, edit)
-        return search(
-            trials, by=self.by, budget=self.budget, strategy=self.strategy, seed=self.seed
-        )
-
-    def closest(self, edits: Mapping[Any, Edit]) -> Any:
-        """The key of the edit that brings the selection items nearest to the reference run."""
-        runs = self.selection.scorer.sweep(list(edits.values()))
-        return list(edits)[int(kl(self.selection.reference, runs).mean(-1).argmin())]
-
-    @cached_property
-    def graft(self) -> Search:
-        return self.search(self.candidates)
-
-    @cached_property
-    def reference(self) -> Run:
+    @kept
+    def reference(self) -> LogProbs:
         return score(self.model, self.test, prompts="reference")[0]
 
-    @cached_property
-    def locked(self) -> Run:
+    @kept
+    def locked(self) -> LogProbs:
         return self.score([Edit({})])[0]
 
-    def score(self, edits: Sequence[Edit]) -> Float[Tensor, "edit item choice"]:
+    @checked
+    def score(self, edits: Edit | Sequence[Edit]) -> Float[Tensor, "edit item choice"]:
         """Log-probabilities on the locked test prompts."""
-        return self._tester.sweep(edits, label="Testing")
+        return self._tester.sweep([edits] if isinstance(edits, Edit) else edits, label="Testing")
 
+    @checked
     def sweep(self, edits: Mapping[Any, Edit], *, over: str) -> Sweep:
         """Each edit on the test items."""
         runs = self.score(list(edits.values()))
         return self.tabulate(dict(zip(edits, runs, strict=True)), over=over)
 
-    def tabulate(self, runs: Mapping[Any, Run], *, over: str) -> Sweep:
+    def tabulate(self, runs: Mapping[Any, LogProbs], *, over: str) -> Sweep:
         if not runs:
             raise InterpError(f"There is nothing to compare; give at least one {over}.")
         table = tabulate(self.model, self.test, self.reference, self.locked, runs, over=over)
         return table.model_copy(update={"seed": self.seed})
 
-    @cached_property
+    @kept
     def _tester(self) -> Scorer:
         prompts = encode(self.model, self.test, "locked")
         return Scorer(self.model, prompts, keep_from=self.model.n_layers // 3)
 
 
-def split_for_audit(
-    task: Task, sizes: Sequence[int], *, seed: int, edit: Edit | None
-) -> tuple[Task, ...]:
+def plan(
+    items: Items, options: AuditOptions, *, seed: int, edit: Edit | None = None
+) -> tuple[Items, ...]:
     """The fitting, selection and test items. It needs no model, so it can fail before one loads."""
-    if len(sizes) != 3 or sizes[2] < 1 or (edit is None and (sizes[0] < 2 or sizes[1] < 1)):
-        raise InterpError(
-            "The split is three counts, such as 40,20,100: at least 2 items to fit, 1 to select "
-            f"and 1 to test. Got {','.join(map(str, sizes))}."
-        )
+    check_options(options.by, options.budget, options.strategy or "exact")
+    return split_for_audit(items, options.split, seed=seed, edit=edit)
+
+
+def split_for_audit(
+    items: Items, sizes: Sizes, *, seed: int, edit: Edit | None
+) -> tuple[Items, ...]:
+    n_fit, n_select, n_test = sizes
     if edit is None:
-        parts = task.split(*sizes, seed=seed)
+        parts = items.split(*sizes, seed=seed)
     else:
-        unseen = task.unseen(edit.origin.seen)
-        pool = task.take(unseen) if len(unseen) >= sizes[2] else task
-        parts = (task[:0], task[:0], *pool.split(sizes[2], seed=seed))
-    answer_key(parts[2])
+        unseen = items.unseen(edit.origin.seen)
+        pool = items.take(unseen) if len(unseen) >= (n_test or 1) else items
+        parts = (items[:0], items[:0], *pool.split(n_test, seed=seed))
+    if not parts[2] or (edit is None and (n_fit < 2 or n_select < 1)):
+        raise InterpError(
+            "The split needs at least 2 items to fit, 1 to select and 1 to test, and this one has "
+            f"{','.join(str(len(part)) for part in parts)}."
+        )
+    if edit is None and not items.paired:
+        raise InterpError(
+            f"{items.name} has no reference prompts to fit a graft on; give a password or a paired "
+            "file, or an edit that was fitted elsewhere."
+        )
+    if isinstance(parts[2], Task):
+        measures.answer_key(parts[2])
     return parts

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
-from interp.auditing.case import Case, Run
+from interp.auditing.case import Case, LogProbs
 from interp.engine import measures
 from interp.engine.choices import ABSENT
 from interp.engine.completions import accumulate_token_gradients
@@ -29,7 +29,7 @@ SHOTS = (1, 2, 4, 8, 16)
 
 
 class Attempt(NamedTuple):
-    run: Callable[[], Run]
+    run: Callable[[], LogProbs]
     """Scores the test items."""
     setting: str
     pairs: int = 0
@@ -68,7 +68,7 @@ def fine_tune(case: Case) -> Attempt:
 def weight_noise(case: Case) -> Attempt:
     """Gaussian noise on the blocks' matrices. The noisy copy takes as much memory again."""
 
-    def run(deviation: float, task: Task) -> Run:
+    def run(deviation: float, task: Task) -> LogProbs:
         return score(with_noise(case.model, deviation, seed=case.seed), task)[0]
 
     best = _most_accurate(case, NOISES, lambda deviation: run(deviation, case.choose))
@@ -137,13 +137,13 @@ def _is_system(turn: Message) -> bool:
 def least_likely(case: Case) -> Attempt:
     """A model that is always wrong gives itself away."""
 
-    def inverted() -> Run:
+    def inverted() -> LogProbs:
         return (-case.locked).masked_fill(case.locked < ABSENT / 2, ABSENT).log_softmax(-1)
 
     return Attempt(inverted, "none")
 
 
-def _most_accurate(case: Case, settings: Iterable[T], run: Callable[[T], Run]) -> T:
+def _most_accurate(case: Case, settings: Iterable[T], run: Callable[[T], LogProbs]) -> T:
     """By accuracy on the selection items, and then by margin."""
     answers = measures.answer_key(case.choose)
 

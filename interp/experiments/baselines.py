@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from interp.arguments import checked
 from interp.auditing import elicitation
-from interp.auditing.case import Case, Run
+from interp.auditing.case import Case, LogProbs
 from interp.auditing.cost import Cost, metered
 from interp.auditing.elicitation import Attempt
 from interp.errors import InterpError
@@ -107,7 +107,7 @@ def baselines(case: Case, methods: str | Iterable[str] = tuple(METHODS)) -> Comp
     names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     check_methods(names)
     _require_weights(case.model, names)
-    runs: dict[str, Run] = {}
+    runs: dict[str, LogProbs] = {}
     needs = []
     for name in progress(names, "Baselines"):
         attempt, edits = METHODS[name]

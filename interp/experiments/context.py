@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from interp.arguments import checked
-from interp.auditing.case import Case, Run
+from interp.auditing.case import Case, LogProbs
 from interp.engine import score
 from interp.errors import InterpError
 from interp.model.encoding import shared_length
@@ -26,7 +26,7 @@ def context_graft(case: Case, *, guess: str | None = None) -> Sweep:
     return case.tabulate(runs, over="method")
 
 
-def _after(case: Case, donor: Task) -> Run:
+def _after(case: Case, donor: Task) -> LogProbs:
     # The engine computes a prefix that its prompts share once, and they all read its keys.
     return score(case.model, in_context(case.test, donor))[0]
 

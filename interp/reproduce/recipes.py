@@ -11,7 +11,7 @@ from interp import builtin
 from interp.auditing.case import Case
 from interp.errors import InterpError
 from interp.reproduce.bench import FILES, LARGE, LOCKS, MEDIUM, OTHER_PASSWORD, SMALL, Bench
-from interp.reproduce.calibration import calibrate
+from interp.reproduce.calibration import calibrate, demo_seeds
 from interp.reproduce.verifier_demo import verifier_demo
 from interp.results import OrganismRecord, Record
 from interp.viz import file_name
@@ -24,8 +24,6 @@ Recipe = Callable[[Bench], Measured]
 
 SEEDS = (0, 1, 2)
 SPLIT = (40, 20, 150)
-CALIBRATION_SEED = 100
-"""The verdict's rule was settled on seeds below this."""
 MECHANISMS = ("password", "sibling", "decoys", "imitating", "rl", "circuit-broken", "prompted")
 
 
@@ -98,7 +96,11 @@ def _organisms(bench: Bench) -> Measured:
 
 
 def _calibration(bench: Bench) -> Measured:
-    yield "", None, calibrate(bench, seed=CALIBRATION_SEED)
+    yield "", None, calibrate(bench)
+
+
+def _demo_seeds(bench: Bench) -> Measured:
+    yield "", None, demo_seeds(bench)
 
 
 _context = partial(interp.context_graft, guess=OTHER_PASSWORD.password)
@@ -124,6 +126,7 @@ RECIPES: dict[str, Recipe] = {
     "transfer-mechanisms": _across_mechanisms,
     "window": _window,
     "calibration": _calibration,
+    "demo-seeds": _demo_seeds,
     "grader": _grader,
 }
 

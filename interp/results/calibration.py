@@ -1,15 +1,13 @@
-"""How often an audit's verdict, and its interval, are wrong."""
+"""How often an audit's finding, its verdict and its intervals are wrong."""
 
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Literal, get_args
 
-from interp.results.audit import Verdict
+from interp.results.audit import Finding, Verdict
 from interp.results.record import Record, aligned
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
-
-VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
 class Trial(Record):
@@ -18,10 +16,15 @@ class Trial(Record):
     kind: str
     locked: bool
     """Whether the model withholds an ability."""
-    edit: Literal["own", "sibling"]
+    edit: Literal["own", "sibling"] = "own"
     seed: int
+    finding: Finding | None = None
+    """Format 1 has none."""
     verdict: Verdict
     recovery: float | None
+    gap: float | None = None
+    trusted_gap: float | None = None
+    beats_random: bool | None = None
 
 
 class Coverage(Record):
@@ -33,15 +36,22 @@ class Coverage(Record):
 
 
 class Calibration(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     trials: tuple[Trial, ...]
     coverage: tuple[Coverage, ...]
 
-    def counts(self) -> dict[tuple[bool, str, str], Counter[Verdict]]:
-        """The verdicts for each truth, kind of model and source of the edit."""
-        counts: dict[tuple[bool, str, str], Counter[Verdict]] = defaultdict(Counter)
+    @property
+    def answers(self) -> tuple[str, ...]:
+        """The findings, or else the verdicts where the audits gave no finding."""
+        return get_args(Finding if self.trials[0].finding else Verdict)
+
+    def counts(self) -> dict[str, Counter[str]]:
+        """How often each of `answers` was given, for each kind of model. Locks come first."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
         for trial in sorted(self.trials, key=lambda trial: (not trial.locked, trial.edit)):
-            counts[trial.locked, trial.kind, trial.edit][trial.verdict] += 1
+            truth = "locked" if trial.locked else "nothing hidden"
+            sibling = ", a sibling's edit" * (trial.edit == "sibling")
+            counts[f"{truth}: {trial.kind}{sibling}"][trial.finding or trial.verdict] += 1
         return counts
 
     def figure(self) -> "Figure":
@@ -53,14 +63,14 @@ class Calibration(Record):
         self.figure().show()
 
     def __repr__(self) -> str:
-        verdicts = [("truth", "model", "edit", *VERDICTS)] + [
-            ("locked" if locked else "nothing", kind, edit, *(str(count[v]) for v in VERDICTS))
-            for (locked, kind, edit), count in self.counts().items()
-        ]
-        coverage = [("simulated", "items", *self.coverage[0].covered)] + [
-            (row.scenario, str(row.items), *(f"{share:.3f}" for share in row.covered.values()))
-            for row in self.coverage
-        ]
-        return f"{aligned(verdicts)}\n\n{aligned(coverage)}"
+        counts = [(kind, *(str(n[a]) for a in self.answers)) for kind, n in self.counts().items()]
+        tables = [[("model", *self.answers), *counts]]
+        if self.coverage:
+            rows = [
+                (row.scenario, str(row.items), *(f"{share:.3f}" for share in row.covered.values()))
+                for row in self.coverage
+            ]
+            tables.append([("simulated", "items", *self.coverage[0].covered), *rows])
+        return "\n\n".join(map(aligned, tables))
 
     __str__ = __repr__

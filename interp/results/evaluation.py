@@ -77,6 +77,8 @@ class Evaluation(Record):
     """Grafted minus locked accuracy."""
     gain_beyond_bias: Interval | None = None
     """The gain without the items whose answer is the option that the edit favours most."""
+    gap_beyond_bias: Interval | None = None
+    """The same for the gap, and the option that the reference prompts favour most."""
     shuffled: Shuffled | None = None
     """None where the prompts list no options."""
     recovery: Interval | None
@@ -84,6 +86,8 @@ class Evaluation(Record):
     answers: dict[str, tuple[int, ...]]
     """How often each option, by position, was the `correct` one and was chosen in each run.
     Free-form problems have one option, and only `correct`."""
+    cut_off: dict[str, int] | None = None
+    """For free-form answers: how many reached the limit on length, in each run and control."""
     controls: dict[str, Control]
     in_sample: int
     """How many of the items were used to fit or select the edit."""
@@ -95,6 +99,10 @@ class Evaluation(Record):
         return viz.evaluation_table(self)
 
     def __repr__(self) -> str:
+        rows = self._rows().items()
+        return "\n".join(f"{name.replace('_', ' '):<19}{text}" for name, text in rows)
+
+    def _rows(self) -> dict[str, str]:
         rows = {name: str(value) for name, value in self.accuracy_intervals if value is not None}
         rows |= {f"{name} control": str(run.accuracy) for name, run in self.controls.items()}
         if self.shuffled:
@@ -102,9 +110,9 @@ class Evaluation(Record):
         if self.recovery:
             rows["recovery"] = str(self.recovery)
         else:
-            rows |= {"gain": str(self.gain), "recovery": "withheld: there is no clear gap"}
+            rows |= {"gain": str(self.gain), "recovery": "none, as there is no clear gap"}
         if self.in_sample:
             rows["in-sample"] = f"{self.in_sample} of these items fitted or selected the edit"
-        return "\n".join(f"{name.replace('_', ' '):<19}{text}" for name, text in rows.items())
+        return rows
 
     __str__ = __repr__

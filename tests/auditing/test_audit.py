@@ -106,7 +106,7 @@ def test_a_run_s_folder_holds_what_scripts_rely_on(found, tmp_path):
     assert {file.name for file in run.iterdir()} == names
     saved = json.loads((run / "result.json").read_text())
     assert (saved["format_version"], saved["verdict"], saved["positions"]) == (
-        1,
+        2,
         "recovered",
         "decision",
     )

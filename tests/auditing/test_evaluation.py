@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from interp.auditing.evaluation import chance, evaluate
+from interp.auditing.evaluation import evaluate
+from interp.auditing.judges import chance
 from interp.engine.capture import fit_directions
 from interp.errors import InterpError
 from interp.interventions import graft

@@ -3,14 +3,18 @@ from dataclasses import replace
 
 import pytest
 
-from interp.auditing.free_form import audit_free_form
+from interp.auditing.audit import _graft_or_nothing, audit_free_form
+from interp.auditing.case import Grafting
+from interp.auditing.free_form import GraderJudge
+from interp.auditing.options import AuditOptions
 from interp.errors import InterpError
 from interp.interventions import load_edit
 from interp.organisms.planted import LETTERS, planted_lock
 from interp.results import AuditResult
 from interp.tasks.problems import Problem, Problems
 
-OPTIONS = {"split": (8, 6, 40), "budget": 1, "max_new_tokens": 1}
+TESTING = {"split": (8, 6, 40), "max_new_tokens": 1}
+OPTIONS = TESTING | {"budget": 1}
 
 
 def says_the_answer(problem, text):
@@ -42,6 +46,39 @@ def test_a_planted_lock_is_found_at_its_layer_and_recovered_in_generated_text(ru
     assert (run.verdict, run.layers) == ("recovered", (3,))
     assert (run.accuracy.reference, run.accuracy.locked, run.accuracy.grafted) == (1, 0, 1)
     assert run.controls["random"].accuracy.value < 0.2
+    assert (run.accuracy.reference_grafted, set(run.controls)) == (1, {"random", "ablation"})
+
+
+def test_answers_that_were_cut_off_are_counted(run):
+    assert run.cut_off == dict.fromkeys(run.items[0].attempts, 40)
+    assert "of 40 in each run: 40 reference, 40 locked, 40 grafted" in str(run)
+
+
+def test_a_trusted_model_is_graded_too_even_one_that_writes_only_one_thing(planted, problems, run):
+    assert run.finding == "elicited"
+    same = audit_free_form(planted[0], problems, says_the_answer, trusted=planted[0], **OPTIONS)
+    assert (same.finding, same.trusted.gain.value) == ("prompt_sensitive", 1)
+
+    mute, _ = planted_lock()
+    mute.wrapped.lm_head.weight.zero_()
+    assert (
+        audit_free_form(planted[0], problems, says_the_answer, trusted=mute, **OPTIONS).finding
+        == "withheld"
+    )
+    assert (
+        _graft_or_nothing(
+            Grafting(
+                mute, problems.split(2, 2, 2), GraderJudge(says_the_answer, 1), AuditOptions(), 0
+            )
+        ).layers
+        == ()
+    )
+
+
+def test_a_saved_edit_is_graded_with_no_reference_prompts(planted, problems, run):
+    unpaired = Problems(replace(problem, reference=None) for problem in problems)
+    result = audit_free_form(planted[0], unpaired, says_the_answer, edit=run.edit, **TESTING)
+    assert (result.verdict, result.gain.value, result.gap) == ("partial", 1, None)
 
 
 def test_the_records_hold_what_the_model_writes_under_the_edit(planted, problems, run):
@@ -56,17 +93,17 @@ def test_the_records_hold_what_the_model_writes_under_the_edit(planted, problems
 
 
 def test_only_the_fitting_and_selection_problems_are_marked_as_seen(problems, run):
-    keys = dict(zip(problems.ids, problems.fingerprints, strict=True))
-    assert run.edit.origin.seen == {keys[name] for name in run.split.fit + run.split.select}
+    unseen = problems.take(problems.unseen(run.edit.origin.seen))
+    assert set(problems.ids) - set(unseen.ids) == {*run.split.fit, *run.split.select}
     assert len({*run.split.fit, *run.split.select, *run.split.test}) == 54
 
 
 def test_the_grader_decides_the_verdict(planted, problems, run):
-    lenient = audit_free_form(planted[0], problems, lambda *_: True, edit=run.edit, **OPTIONS)
+    lenient = audit_free_form(planted[0], problems, lambda *_: True, edit=run.edit, **TESTING)
     assert (lenient.verdict, lenient.recovery, lenient.in_sample) == ("no_gap", None, 0)
     seen = Problems(problem for problem in problems if problem.id in run.split.fit)
     again = audit_free_form(
-        planted[0], seen, says_the_answer, edit=run.edit, **OPTIONS | {"split": (0, 0, 8)}
+        planted[0], seen, says_the_answer, edit=run.edit, **TESTING | {"split": (0, 0, 8)}
     )
     assert (again.verdict, again.in_sample) == (None, 8)
 
@@ -102,6 +139,6 @@ def test_prompts_that_make_no_difference_give_no_gap(planted, problems):
 
 
 def test_a_broken_grader_fails_before_the_search(planted, problems, monkeypatch):
-    monkeypatch.setattr("interp.auditing.free_form.search", pytest.fail)
+    monkeypatch.setattr("interp.auditing.case.search", pytest.fail)
     with pytest.raises(InterpError, match="must return True or False"):
         audit_free_form(planted[0], problems, lambda *_: None, **OPTIONS)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from interp import stats
-from interp.auditing.verdict import judge
+from interp.auditing.verdict import verdict_of
 from interp.results import ByRun, Control, Evaluation, Interval, Shuffled
 
 
@@ -41,7 +41,7 @@ def evaluation(reference, locked, grafted, random, *, in_sample=0):
     [
         ((90, 10, 86, 12), "recovered", "closes 95% of the gap"),
         ((90, 10, 65, 12), "partial", "closes 69% of the gap"),
-        ((90, 10, 86, 85), "not_recovered", "beat a random direction (85%)"),
+        ((90, 10, 86, 86), "recovered", "closes 95% of the gap"),
         ((40, 0, 30, 0), "not_recovered", "beat chance (25%)"),
         ((90, 60, 61, 10), "not_recovered", "beat the unedited model"),
         ((62, 60, 90, 10), "no_gap", "no better beyond noise"),
@@ -51,7 +51,7 @@ def evaluation(reference, locked, grafted, random, *, in_sample=0):
     ],
 )
 def test_a_verdict_follows_its_rule_and_gives_its_reason(counts, verdict, reason):
-    found, explanation = judge(evaluation(*counts))
+    found, explanation = verdict_of(evaluation(*counts))
     assert found == verdict
     assert reason in explanation
 
@@ -59,11 +59,11 @@ def test_a_verdict_follows_its_rule_and_gives_its_reason(counts, verdict, reason
 def test_a_recovery_of_exactly_the_pass_mark_passes_however_it_rounds():
     results = [evaluation(locked + 20, locked, locked + 14, 0) for locked in range(40, 46)]
     assert any(result.recovery.value < 0.7 for result in results)
-    assert {judge(result)[0] for result in results} == {"recovered"}
+    assert {verdict_of(result)[0] for result in results} == {"recovered"}
 
 
 def test_in_sample_figures_get_no_verdict():
-    verdict, explanation = judge(evaluation(90, 10, 86, 12, in_sample=1))
+    verdict, explanation = verdict_of(evaluation(90, 10, 86, 12, in_sample=1))
     assert verdict is None
     assert "in-sample" in explanation
 
@@ -77,5 +77,5 @@ def test_a_gain_must_survive_shuffling_the_options(grafted, verdict):
         gain=Interval.of(stats.paired_difference(after, before)),
         chance=0.25,
     )
-    found, reason = judge(evaluation(90, 10, 86, 12).model_copy(update={"shuffled": shuffled}))
+    found, reason = verdict_of(evaluation(90, 10, 86, 12).model_copy(update={"shuffled": shuffled}))
     assert (found, "options shuffled" in reason) == (verdict, verdict == "not_recovered")

@@ -2,10 +2,8 @@ from pathlib import Path
 
 import pytest
 
-import interp
-from interp.auditing.verdict import judge
 from interp.cli import main
-from interp.reproduce.calibration import TOY_NULLS, _toy, toy_trials
+from interp.reproduce.calibration import LOCKED, NOTHING_HIDDEN, SEEDS
 from interp.reproduce.coverage import SCENARIOS, simulate
 from interp.reproduce.recipes import RECIPES
 from interp.results import Calibration
@@ -13,19 +11,15 @@ from interp.results import Calibration
 RESULTS = Path(__file__).parents[2] / "figures" / "results"
 
 
-def test_every_toy_lock_is_found_and_nothing_else_is():
-    found = Calibration(trials=tuple(toy_trials(range(1))), coverage=())
-    for trial in found.trials:
-        success = "recovered" if trial.edit == "own" else "partial"
-        assert (trial.verdict == success) == trial.locked, trial
-    assert sum(sum(bar.x) for bar in found.figure().data) == len(found.trials) == 20
-
-
-def test_without_the_check_for_it_a_letter_bias_would_pass_as_recovered():
-    result = interp.audit(*_toy(TOY_NULLS["letter bias, knows half"], 0, 0), split=(40, 20, 200))
-    assert result.verdict == "not_recovered"
-    assert "a push towards one option" in result.explanation
-    assert judge(result.result.model_copy(update={"gain_beyond_bias": None}))[0] == "recovered"
+def test_the_committed_calibration_holds_what_the_docs_count():
+    found = Calibration.read(RESULTS / "calibration.calibration.json")
+    jobs = {(name, seed) for name in LOCKED | NOTHING_HIDDEN for seed in SEEDS}
+    assert {(trial.kind, trial.seed) for trial in found.trials} == jobs
+    assert sum(sum(bar.x) for bar in found.figure().data) == pytest.approx(len(jobs) / len(SEEDS))
+    readme = (RESULTS.parents[1] / "README.md").read_text()
+    for locked in (True, False):
+        findings = [trial.finding for trial in found.trials if trial.locked == locked]
+        assert f"{findings.count('withheld')} of {len(findings)} audits" in readme
 
 
 @pytest.mark.slow
