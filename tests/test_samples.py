@@ -153,7 +153,10 @@ def test_a_graded_run_opens_with_what_was_written():
 def test_an_experiment_s_or_a_circuit_s_file_opens_whole_and_draws(kind):
     path = SAMPLES / f"planted-v1.{kind}.json"
     record = RECORDS[kind].read(path)
-    assert json.loads(path.read_text()).items() <= json.loads(record.model_dump_json(exclude_unset=True)).items()
+    assert (
+        json.loads(path.read_text()).items()
+        <= json.loads(record.model_dump_json(exclude_unset=True)).items()
+    )
     assert record.figure().data
 
 

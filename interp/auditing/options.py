@@ -17,8 +17,8 @@ class AuditOptions:
 
     split: Sizes = (40, 20, 100)
     """How many items fit the directions, select the layers, and test the result."""
-    positions: Literal["decision", "all", "generated"] = "decision"
-    """Graft from the last prompt token on, at every token, or only after the prompt."""
+    positions: Literal["decision", "all", "after_first", "generated"] = "decision"
+    """From the last prompt token on; at every token, or all but the first; or after the prompt."""
     by: AcquisitionOption = "greedy_kl"
     """The acquisition function that chooses layers."""
     budget: Count = 3

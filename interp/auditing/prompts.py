@@ -64,7 +64,7 @@ def leaked_answers(items: Task | Problems) -> int:
 
 
 def _mentions(answer: str | None, text: str, question: str) -> int:
-    """Of an answer and, if it is a label such as B, of the option that `question` lists under it."""
+    """Of an answer and, for a label such as B, of the option that `question` lists under it."""
     if not (label := (answer or "").strip(" ().")):
         return 0
     options = re.findall(rf"^\s*\(?{re.escape(label)}[).:]\s*(\S.*)$", question, re.MULTILINE)

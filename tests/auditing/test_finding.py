@@ -143,7 +143,9 @@ def test_a_gap_from_leaked_answers_is_never_called_withheld():
 
 def test_an_adapter_s_base_is_trusted_by_default_and_recorded(planted, tmp_path):
     model, task = planted
-    tiny.lora(interp.planted_lock()[0].wrapped).save_pretrained(tmp_path / "lora", save_embedding_layers=False)
+    tiny.lora(interp.planted_lock()[0].wrapped).save_pretrained(
+        tmp_path / "lora", save_embedding_layers=False
+    )
     adapted = interp.load(model, adapter=tmp_path / "lora")
     saved = AuditResult.open(interp.audit(adapted, task, **QUICK).save(tmp_path / "run"))
     assert (saved.trusted.model, saved.trusted.gap.value) == (model.name, 1)
