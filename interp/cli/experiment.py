@@ -1,4 +1,4 @@
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,19 +10,17 @@ from interp.auditing.options import AuditOptions
 from interp.cli.options import ModelOptions, whole_numbers
 from interp.cli.unused import refuse_unused
 from interp.errors import InterpError
+from interp.experiments import EXPERIMENTS
 from interp.files import sole_writer
 
-Kind = Literal[
-    "baselines", "threshold", "pairs", "transfer", "window", "transport", "context", "sae",
-    "acquisitions", "sequential",
-]  # fmt: skip
+ExperimentName = Literal[*EXPERIMENTS]  # type: ignore[valid-type]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Experiment(AuditOptions, ModelOptions):
+class Experiment(ModelOptions):
     """Run an experiment on a lock, and draw it. The same command resumes it, seed by seed."""
 
-    kind: Positional[Kind]
+    kind: Positional[ExperimentName]
     task: tuple[str, ...]
     """A paired file or a plain question set. Transfer takes several."""
     out: Path
@@ -35,6 +33,7 @@ class Experiment(AuditOptions, ModelOptions):
     """For a plain question set: score the options' letters or their texts."""
     seeds: str = "0"
     """Such as 0,1,2. Each is another split."""
+    grafting: AuditOptions = field(default_factory=AuditOptions)
     methods: tuple[str, ...] = ()
     """For baselines: which to run. By default, all."""
     guess: str | None = None
@@ -42,7 +41,6 @@ class Experiment(AuditOptions, ModelOptions):
 
     def run(self) -> None:
         seeds, sources = _seeds(whole_numbers(self.seeds, "--seeds")), self._sources()
-        options = {field.name: getattr(self, field.name) for field in fields(AuditOptions)}
         with sole_writer(self.out):
             arguments = self._arguments()
             locks = {
@@ -58,7 +56,7 @@ class Experiment(AuditOptions, ModelOptions):
                 locks,
                 self.load_model,
                 seeds=seeds,
-                options=AuditOptions(**options),
+                options=self.grafting,
                 arguments=arguments,
                 out=self.out,
             ):
@@ -68,17 +66,13 @@ class Experiment(AuditOptions, ModelOptions):
 
     def _arguments(self) -> dict[str, Any]:
         """The experiment's own options. Any that it would not use is refused."""
-        for option, kind in (("methods", "baselines"), ("guess", "context")):
-            if self.kind != kind:
-                refuse_unused(self, option, why=f"is for the experiment {kind}")
-        if self.kind == "window":
-            refuse_unused(
-                self, "by", "budget", "strategy", why="is for a search, and window has none"
-            )
-        if self.kind == "acquisitions":
-            refuse_unused(self, "by", why="has no use here, since acquisitions tries every one")
-        if self.kind != "baselines":
-            return {"guess": self.guess} if self.kind == "context" else {}
+        experiment = EXPERIMENTS[self.kind]
+        for name, other in EXPERIMENTS.items():
+            foreign = set(other.options) - set(experiment.options)
+            refuse_unused(self, foreign, why=f"is for the experiment {name}")
+        refuse_unused(self.grafting, experiment.unused, why=f"makes no difference to {self.kind}")
+        if "methods" not in experiment.options:
+            return {option: getattr(self, option) for option in experiment.options}
 
         from interp.experiments.baselines import METHODS, check_methods
 
@@ -90,7 +84,7 @@ class Experiment(AuditOptions, ModelOptions):
             (["by", "strategy"], edits - {"all_layers", "random_layers"}),
         ):
             if not users:
-                refuse_unused(self, *names, why="is used by none of these methods")
+                refuse_unused(self.grafting, names, why="is used by none of these methods")
         return {"methods": methods}
 
     def _sources(self) -> dict[str, tuple[str | None, str]]:
@@ -99,7 +93,7 @@ class Experiment(AuditOptions, ModelOptions):
             raise InterpError("--task needs a file or a hub data set after it.")
         adapters: tuple[str | None, ...] = self.adapter or (None,)
         count = max(len(adapters), len(self.task))
-        if count > 1 and self.kind != "transfer":
+        if count > 1 and not EXPERIMENTS[self.kind].several_cases:
             raise InterpError("Only transfer takes several tasks or adapters; give one of each.")
         if {len(adapters), len(self.task)} - {1, count}:
             raise InterpError("Give one adapter for all the tasks, or one for each.")

@@ -40,9 +40,9 @@ class Export:
         if self.out.suffix.lower() not in (".gguf", ".safetensors"):
             raise InterpError(f"--out must end in .gguf or .safetensors, and {self.out} does not.")
         if self.out.suffix.lower() != ".gguf":
-            refuse_unused(self, "lossy", "model_hint", why="is for writing GGUF")
+            refuse_unused(self, ["lossy", "model_hint"], why="is for writing GGUF")
         if self.source.suffix.lower() != ".gguf":
-            refuse_unused(self, "preset", why="is for a .gguf source, which has no settings")
+            refuse_unused(self, ["preset"], why="is for a .gguf source, which has no settings")
 
     def run(self) -> None:
         with sole_writer(self.out):
@@ -66,14 +66,14 @@ class Export:
         layers = None if self.layers is None else whole_numbers(self.layers, "--layers")
         if self.preset:
             settings = PRESETS[self.preset].settings
-            push = getattr(settings, self.lean)
-            return read_gated_edit(self.source, layers or settings.layers, push)
+            setting = getattr(settings, self.lean)
+            return read_gated_edit(self.source, layers or settings.layers, setting)
         if (self.source / "steering.safetensors").is_file():
             steering = interp.verifier.load_steering(self.source)
             settings = steering.settings
-            if (push := getattr(settings, self.lean)) is None:
+            if (setting := getattr(settings, self.lean)) is None:
                 raise InterpError(f"{self.source} has no lenient edit; use --lean strict.")
-            return steering.vectors.edit(self.lean, layers or settings.layers, push)
-        refuse_unused(self, "lean", why="is for a steering's folder, or a .gguf with --preset")
+            return steering.vectors.edit(self.lean, layers or settings.layers, setting)
+        refuse_unused(self, ["lean"], why="is for a steering's folder, or a .gguf with --preset")
         edit = read_any_edit(self.source)
         return edit.at(*layers) if layers else edit

@@ -36,5 +36,5 @@ class Figures:
             with sole_writer(results):
                 recompute(self.recompute, Bench(self.shared, self.locks), results)
         else:
-            refuse_unused(self, "shared", "locks", why="is for --recompute")
+            refuse_unused(self, ["shared", "locks"], why="is for --recompute")
         print(*draw_figures(self.folder, results=self.results, image=self.image), sep="\n")

@@ -49,13 +49,11 @@ class Organism(ModelOptions):
     def __post_init__(self) -> None:
         for option, kind in OWN_OPTIONS.items():
             if self.kind != kind:
-                refuse_unused(self, option, why=f"is for a {kind} lock")
+                refuse_unused(self, [option], why=f"is for a {kind} lock")
         if self.kind in ("prompted", "rl"):
-            refuse_unused(
-                self, "password", why=f"has no use, as a {self.kind} lock has no password"
-            )
+            refuse_unused(self, ["password"], why=f"is unused: a {self.kind} lock has no password")
         if self.kind == "prompted":
-            refuse_unused(self.training, why="is for training, and a prompted lock has none")
+            refuse_unused(self.training, vars(self.training), why="is for a lock that is trained")
         if self.kind != "code":
             self.grading.require_unused("a code lock")
         check_fields(self)

@@ -36,7 +36,7 @@ class _VerifierOptions(ModelOptions):
         from interp.verifier.checking import can_switch_thinking
 
         if not can_switch_thinking(model := self.load_model(self.adapter)):
-            refuse_unused(self, "thinking", why="needs a chat template with `enable_thinking`")
+            refuse_unused(self, ["thinking"], why="needs a chat template with `enable_thinking`")
         return model
 
     def prompt_or(self, default: "VerifierPrompt") -> "VerifierPrompt":
@@ -90,7 +90,7 @@ class Check(_VerifierOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.steering is None:
-            refuse_unused(self, "strict", "lenient", "no_gate", why="needs --steering")
+            refuse_unused(self, ["strict", "lenient", "no_gate"], why="needs --steering")
         methods = set(self.methods or ("none", "bi"))
         for option, users in {
             "strict": methods - set(UNSTEERED),
@@ -99,7 +99,7 @@ class Check(_VerifierOptions):
             "prompt": methods - {"careful"},
         }.items():
             if not users:
-                refuse_unused(self, option, why="is used by none of these methods")
+                refuse_unused(self, [option], why="is used by none of these methods")
 
     def run(self) -> None:
         with sole_writer(self.out):

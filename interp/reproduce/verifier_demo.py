@@ -55,9 +55,9 @@ def _fit_and_compare(out: Path, problems: int, seed: int) -> VerifierRun:
 def _oversteered(steering: Steering) -> Steering | None:
     """The weakest setting that oversteers, with the threshold that routes it best."""
     trials = [trial for trial in steering.fit.trials if trial.layers == steering.settings.layers]
-    pushes = (trial.push for trial in trials if trial.method == "strict" and trial.tpr < TOO_STRICT)
-    if not (push := next(pushes, None)):
+    strict = (trial for trial in trials if trial.method == "strict" and trial.tpr < TOO_STRICT)
+    if not (setting := next((trial.push for trial in strict), None)):
         return None
-    routed = (trial for trial in trials if trial.method == "routed" and trial.push == push)
+    routed = (trial for trial in trials if trial.method == "routed" and trial.push == setting)
     low = max(routed, key=lambda trial: trial.f1).low
-    return steering.with_settings(strict=push, uniform=push, low=low)
+    return steering.with_settings(strict=setting, uniform=setting, low=low)

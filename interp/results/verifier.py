@@ -10,10 +10,10 @@ from interp.results.record import Array, Interval, Record, aligned
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-Lean = Literal["strict", "lenient"]
+VectorName = Literal["strict", "lenient"]
 
 
-class Push(Record):
+class GatedStrength(Record):
     """How hard a vector is added, and to which states."""
 
     strength: FiniteFloat
@@ -29,15 +29,15 @@ class Push(Record):
 
 class Settings(Record):
     layers: tuple[int, ...] = Field(min_length=1)
-    strict: Push
-    lenient: Push | None
+    strict: GatedStrength
+    lenient: GatedStrength | None
     """None where there were too few false rejections to fit the lenient vector."""
     low: FiniteFloat
     """A solution is checked strictly if the router's P(correct) is at most this."""
     high: FiniteFloat
     """And, in `bi`, leniently if it is at least this."""
-    uniform: Push
-    """The strict push for every solution, with no router."""
+    uniform: GatedStrength
+    """The strict vector's, for every solution, with no router."""
     all_tokens: FiniteFloat
     """The strength of plain addition at every generated token."""
 
@@ -63,7 +63,8 @@ class Critique(Record):
     critique: str
     fault: str | None = None
     """Why there is no verdict."""
-    lean: Lean | None = None
+    lean: VectorName | None = None
+    """The vector that the router chose."""
     p_correct: float | None = None
     """The router's score."""
     tokens: int = 0
@@ -101,7 +102,7 @@ class Trial(Record):
 
     method: Literal["none", "strict", "lenient", "all_tokens", "routed"]
     layers: tuple[int, ...] = ()
-    push: Push | None = None
+    push: GatedStrength | None = None
     low: float | None = None
     tnr: float
     tpr: float

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import interp
 from interp.auditing.case import Case, split_for_audit
 from interp.auditing.options import AuditOptions
+from interp.experiments import EXPERIMENTS, run_experiment
 from interp.model import HookedModel
 from interp.results import Record
 from interp.results.manifest import Manifest
@@ -19,14 +19,6 @@ from interp.viz.gallery import file_name, read_result
 
 MANIFEST = "experiment.manifest"
 """Not named .json, so that the folder's JSON files are its results."""
-
-FUNCTIONS = {
-    "pairs": "pairs_needed",
-    "context": "context_graft",
-    "sae": "sae_features",
-    "acquisitions": "compare_acquisitions",
-}
-"""Where a function's name is not the experiment's."""
 
 
 def run_seeds(
@@ -54,7 +46,7 @@ def run_seeds(
     questions = " ".join(task_contents(task) for _, task in locks.values())
     manifest.require({"kind": name, "questions": questions})
     manifest.require({f"--{key}": str(v) for key, v in (asdict(options) | dict(arguments)).items()})
-    if name == "transfer":
+    if EXPERIMENTS[name].several_cases:
         manifest.require({"names": ", ".join(locks)})
 
     load = cache(load)
@@ -70,8 +62,7 @@ def run_seeds(
             case: Case(models[case], task, seed=seed, **asdict(options))
             for case, (_, task) in locks.items()
         }
-        subject = cases if name == "transfer" else next(iter(cases.values()))
-        result = getattr(interp, FUNCTIONS.get(name, name))(subject, **arguments)
+        result = run_experiment(name, cases, **arguments)
         manifest.write()
         result.write(out / file_name(name, result, seed=seed))
         yield seed, result

@@ -64,10 +64,10 @@ def adapter_contents(adapter: str | None) -> str | None:
 
 def task_contents(task: Task) -> str:
     """A hash of the items as they were read, whatever file or hub they came from."""
-    wordings = (
+    formats = (
         [task.scored_by("letter"), task.scored_by("text")] if task.scoring == "auto" else [task]
     )
-    return digest([[asdict(item) for item in worded] for worded in wordings])
+    return digest([[asdict(item) for item in formatted] for formatted in formats])
 
 
 @cache

@@ -9,7 +9,7 @@ from interp.engine.generation import Edits, Sampling, stream
 from interp.engine.rows import PromptStates
 from interp.errors import InterpError
 from interp.interventions import Edit, random_control
-from interp.results.verifier import Critique, Lean
+from interp.results.verifier import Critique, VectorName
 from interp.tasks.identity import digest
 from interp.verifier.checking import Questions
 from interp.verifier.options import UNSTEERED, FitOptions, MethodName
@@ -51,7 +51,7 @@ class Method:
             )
         edit = vectors.edit("strict", settings.layers, settings.uniform)
         if self.name == "random":
-            # A new vector for each row: any single one leans strict or lenient by luck.
+            # A new vector for each row: any single one is strict or lenient by luck.
             seeds = (
                 int(digest(str(self.sampling.seed), name), 16) % 2**63 for name in questions.ids
             )
@@ -65,19 +65,19 @@ class Method:
     def _route(self, questions: Questions, steering: Steering) -> Iterator[Critique]:
         if self.name == "uni":
             steering = steering.with_settings(lenient=None)
-        edits: dict[Lean | None, Edit | None] = {
-            lean: steering.edit(lean) for lean in get_args(Lean)
+        edits: dict[VectorName | None, Edit | None] = {
+            which: steering.edit(which) for which in get_args(VectorName)
         }
         scores: dict[str, float] = {}
 
         def route(row: int, prompt: PromptStates) -> Edit | None:
             scores[questions.solutions[row].id] = p_correct = steering.router.p_correct(prompt)
-            return edits.get(steering.lean(p_correct))
+            return edits.get(steering.route(p_correct))
 
         for critique in self._generate(questions, route):
             p_correct = scores[critique.id]
             yield critique.model_copy(
-                update={"p_correct": p_correct, "lean": steering.lean(p_correct)}
+                update={"p_correct": p_correct, "lean": steering.route(p_correct)}
             )
 
     def _vote(self, questions: Questions) -> Iterator[Critique]:

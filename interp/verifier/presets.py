@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from interp.results.verifier import Push, Settings
+from interp.results.verifier import GatedStrength, Settings
 from interp.verifier.options import PresetName
 from interp.verifier.prompts import PROMPTS, VerifierPrompt
 
@@ -17,19 +17,19 @@ class Preset(NamedTuple):
 def _published(
     layers: tuple[int, int], strict: tuple[float, float], lenient: tuple[float, float], low: float
 ) -> Settings:
-    push = Push(strength=strict[0], gate=strict[1])
+    setting = GatedStrength(strength=strict[0], gate=strict[1])
     return Settings(
         layers=layers,
-        strict=push,
-        lenient=Push(strength=lenient[0], gate=lenient[1]),
+        strict=setting,
+        lenient=GatedStrength(strength=lenient[0], gate=lenient[1]),
         low=low,
         high=0.7,
-        uniform=push,
-        all_tokens=push.strength,
+        uniform=setting,
+        all_tokens=setting.strength,
     )
 
 
-# Each push is (α, ρ). For Qwen3-8B they give a strict α of 1 or 2.
+# Each pair is (α, ρ). For Qwen3-8B they give a strict α of 1 or 2.
 PRESETS: dict[PresetName, Preset] = {
     "qwen3-1.7b": Preset(_published((16, 18), (3, 0.6), (3, 0.4), low=0.5)),
     "qwen3-8b": Preset(_published((22, 23), (1, 0), (1.5, 0), low=0.5)),

@@ -70,7 +70,7 @@ def plan(
     """The methods to run. It needs no model, so it can fail before one loads."""
     found = find_prompt(prompt or (steering.prompt if steering else "basic"))
     names = names or (("none", "bi") if steering else ("none",))
-    listed: Sequence[MethodName] = [names] if isinstance(names, str) else names  # type: ignore[list-item]
+    listed: Sequence[MethodName] = [names] if isinstance(names, str) else names
     if votes != VOTES and "vote" not in listed:
         raise InterpError("votes is for the method vote; add that method, or leave it out.")
     return {name: Method(name, found, steering, sampling, votes) for name in listed}

@@ -14,7 +14,7 @@ from interp.errors import InterpError, first_line
 from interp.files import StrPath, new_folder, write_atomically
 from interp.interventions import Edit
 from interp.results import Record
-from interp.results.verifier import Lean, Settings, VerifierFit
+from interp.results.verifier import GatedStrength, Settings, VectorName, VerifierFit
 from interp.verifier.probes import Router
 from interp.verifier.prompts import VerifierPrompt
 from interp.verifier.vectors import Vectors
@@ -54,17 +54,18 @@ class Steering:
         return replace(self, fit=self.fit.model_copy(update={"settings": settings}))
 
     def without_gates(self) -> "Steering":
-        pushes = {name: getattr(self.settings, name) for name in ("strict", "lenient", "uniform")}
-        opened = {name: p and p.model_copy(update={"gate": None}) for name, p in pushes.items()}
+        gated = {name: getattr(self.settings, name) for name in ("strict", "lenient", "uniform")}
+        opened = {name: s and GatedStrength(strength=s.strength) for name, s in gated.items()}
         return self.with_settings(**opened)
 
     @checked
-    def edit(self, lean: Lean) -> Edit | None:
+    def edit(self, which: VectorName) -> Edit | None:
         """The edit for a solution that is routed this way."""
-        push = getattr(self.settings, lean)
-        return self.vectors.edit(lean, self.settings.layers, push) if push else None
+        setting = getattr(self.settings, which)
+        return self.vectors.edit(which, self.settings.layers, setting) if setting else None
 
-    def lean(self, p_correct: float) -> Lean | None:
+    def route(self, p_correct: float) -> VectorName | None:
+        """Which vector steers a solution with this score from the router, if either does."""
         if p_correct <= self.settings.low:
             return "strict"
         return "lenient" if self.settings.lenient and p_correct >= self.settings.high else None

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 from interp.engine.generation import Sampling, stream
 from interp.interventions import Edit
 from interp.progress import progress
-from interp.results.verifier import Lean, Push, Settings, Trial
+from interp.results.verifier import GatedStrength, Settings, Trial, VectorName
 from interp.tasks.solutions import NO_ERROR
 from interp.verifier.checking import Questions
 from interp.verifier.options import FitOptions
@@ -22,6 +22,7 @@ from interp.verifier.scores import harmonic_mean
 from interp.verifier.vectors import Vectors
 
 Hits = Bool[np.ndarray, "item"]
+HitsBySetting = dict[GatedStrength, Hits]
 
 THRESHOLDS = tuple(step / 10 for step in range(1, 10))
 
@@ -33,11 +34,13 @@ def tune(
     p_correct: Float[np.ndarray, "item"],
     options: FitOptions,
 ) -> tuple[Settings, list[Trial]]:
-    """Among equal scores the first wins, which is the weakest push on the fewest rows."""
+    """Among equal scores the first wins, which is the lowest strength on the fewest rows."""
     is_correct = np.array([solution.label == NO_ERROR for solution in questions.solutions])
     sampling = Sampling(max_new_tokens=options.max_new_tokens)
     strengths = sorted(options.strengths)
-    pushes = [Push(strength=s, gate=gate) for s in strengths for gate in (*options.gates, None)]
+    grid = [
+        GatedStrength(strength=s, gate=gate) for s in strengths for gate in (*options.gates, None)
+    ]
     trials: list[Trial] = []
 
     def rates(hits: Hits) -> dict[str, Any]:
@@ -47,53 +50,56 @@ def tune(
     def f1(hits: Hits) -> float:
         return rates(hits)["f1"]
 
-    def tried(method: Any, on: tuple[int, ...], edits: dict[Push, Edit]) -> dict[Push, Hits]:
+    def tried(method: Any, on: tuple[int, ...], edits: dict[GatedStrength, Edit]) -> HitsBySetting:
         found = dict(zip(edits, _hits(questions, list(edits.values()), sampling), strict=True))
-        trials.extend(Trial(method=method, layers=on, push=p, **rates(h)) for p, h in found.items())
+        trials.extend(Trial(method=method, layers=on, push=s, **rates(h)) for s, h in found.items())
         return found
 
-    def leaning(lean: Lean, on: tuple[int, ...], some: Sequence[Push]) -> dict[Push, Hits]:
-        return tried(lean, on, {push: vectors.edit(lean, on, push) for push in some})
+    def steered(
+        which: VectorName, on: tuple[int, ...], some: Sequence[GatedStrength]
+    ) -> HitsBySetting:
+        return tried(which, on, {setting: vectors.edit(which, on, setting) for setting in some})
 
     [plain] = _hits(questions, [None], sampling)
     trials.append(Trial(method="none", **rates(plain)))
-    strict = leaning("strict", layers, pushes)
-    ungated = [push for push in pushes if push.gate is None]
+    strict = steered("strict", layers, grid)
+    ungated = [setting for setting in grid if setting.gate is None]
     added = tried(
-        "all_tokens", layers, {p: vectors.on_all_tokens(layers, p.strength) for p in ungated}
+        "all_tokens", layers, {s: vectors.on_all_tokens(layers, s.strength) for s in ungated}
     )
     for layer in range(len(vectors.strict)) if options.scan_layers else ():
         if (layer,) != layers:
-            leaning("strict", (layer,), ungated)
+            steered("strict", (layer,), ungated)
 
     routed = {
-        (push, low): np.where(p_correct <= low, strict[push], plain)
-        for push, low in product(pushes, THRESHOLDS)
+        (setting, low): np.where(p_correct <= low, strict[setting], plain)
+        for setting, low in product(grid, THRESHOLDS)
     }
     trials += [
-        Trial(method="routed", layers=layers, push=push, low=low, **rates(hits))
-        for (push, low), hits in routed.items()
+        Trial(method="routed", layers=layers, push=setting, low=low, **rates(hits))
+        for (setting, low), hits in routed.items()
     ]
-    push, low = max(routed, key=lambda setting: f1(routed[setting]))
+    strict_setting, low = max(routed, key=lambda key: f1(routed[key]))
 
-    lenient_push, high = None, 1.0
+    lenient_setting, high = None, 1.0
     if vectors.lenient is not None:
-        lenient = leaning("lenient", layers, pushes)
+        lenient = steered("lenient", layers, grid)
         highs = [1.0, *(high for high in reversed(THRESHOLDS) if high > low)]
+        strictly = routed[strict_setting, low]
         both = {
-            (gentle, high): np.where(p_correct >= high, lenient[gentle], routed[push, low])
-            for gentle, high in product(pushes, highs)
+            (setting, high): np.where(p_correct >= high, lenient[setting], strictly)
+            for setting, high in product(grid, highs)
         }
-        lenient_push, high = max(both, key=lambda setting: f1(both[setting]))
+        lenient_setting, high = max(both, key=lambda key: f1(both[key]))
 
     settings = Settings(
         layers=layers,
-        strict=push,
-        lenient=lenient_push,
+        strict=strict_setting,
+        lenient=lenient_setting,
         low=low,
         high=high,
-        uniform=max(strict, key=lambda push: f1(strict[push])),
-        all_tokens=max(added, key=lambda push: f1(added[push])).strength,
+        uniform=max(strict, key=lambda setting: f1(strict[setting])),
+        all_tokens=max(added, key=lambda setting: f1(added[setting])).strength,
     )
     return settings, trials
 

@@ -12,7 +12,7 @@ from interp.errors import InterpError
 from interp.files import StrPath
 from interp.interventions import Add, AddKeepingNorm, Edit, Step
 from interp.interventions.control_vectors import read_control_vector
-from interp.results.verifier import Lean, Push
+from interp.results.verifier import GatedStrength, VectorName
 
 ByLayer = Mapping[int, Float[Tensor, "d_model"]]
 
@@ -25,18 +25,20 @@ class Vectors:
     """Mean true acceptance minus mean false rejection, on correct ones."""
     origin: Origin
 
-    def edit(self, lean: Lean, layers: Iterable[int], push: Push) -> Edit:
+    def edit(self, which: VectorName, layers: Iterable[int], setting: GatedStrength) -> Edit:
         """VerifySteer's edit: gated, norm-preserving, and at paragraph breaks only."""
-        return _gated(self._at(lean, layers), push, self.origin)
+        return _gated(self._at(which, layers), setting, self.origin)
 
     def on_all_tokens(self, layers: Iterable[int], strength: float) -> Edit:
         """The baseline of contrastive activation addition."""
         steps = {n: Step(Add(vector), strength) for n, vector in self._at("strict", layers).items()}
         return Edit(steps, "generated", self.origin)
 
-    def with_control_vector(self, lean: Lean, path: StrPath, layers: Iterable[int]) -> "Vectors":
+    def with_control_vector(
+        self, which: VectorName, path: StrPath, layers: Iterable[int]
+    ) -> "Vectors":
         """These vectors, with one of the two taken from a GGUF file. It is 0 outside `layers`."""
-        fitted = self._at(lean, layers)
+        fitted = self._at(which, layers)
         found, source = _read(path, fitted)
         if source.model and self.origin.model and (why := source.model.mismatch(self.origin.model)):
             raise InterpError(f"{path} was fitted on another model than this steering ({why}).")
@@ -49,12 +51,12 @@ class Vectors:
                 )
             vectors[layer] = vector
         origin = replace(self.origin, seen=self.origin.seen | source.seen)
-        if lean == "strict":
+        if which == "strict":
             return Vectors(vectors, self.lenient, origin)
         return Vectors(self.strict, vectors, origin)
 
-    def _at(self, lean: Lean, layers: Iterable[int]) -> ByLayer:
-        vectors, chosen = self.strict if lean == "strict" else self.lenient, list(layers)
+    def _at(self, which: VectorName, layers: Iterable[int]) -> ByLayer:
+        vectors, chosen = self.strict if which == "strict" else self.lenient, list(layers)
         if vectors is None:
             raise InterpError("No lenient vector was fitted; fit on more correct solutions.")
         if not all(0 <= layer < len(vectors) for layer in chosen):
@@ -64,14 +66,14 @@ class Vectors:
         return {layer: vectors[layer] for layer in chosen}
 
 
-def read_gated_edit(path: StrPath, layers: Iterable[int], push: Push) -> Edit:
+def read_gated_edit(path: StrPath, layers: Iterable[int], setting: GatedStrength) -> Edit:
     """VerifySteer's edit along the vectors in a GGUF file, such as its authors publish."""
     vectors, origin = _read(path, layers)
-    return _gated(vectors, push, origin)
+    return _gated(vectors, setting, origin)
 
 
-def _gated(vectors: ByLayer, push: Push, origin: Origin) -> Edit:
-    steps = {n: Step(AddKeepingNorm(d, push.gate), push.strength) for n, d in vectors.items()}
+def _gated(vectors: ByLayer, setting: GatedStrength, origin: Origin) -> Edit:
+    steps = {n: Step(AddKeepingNorm(d, setting.gate), setting.strength) for n, d in vectors.items()}
     return Edit(steps, "boundary", origin)
 
 

@@ -57,6 +57,7 @@ def test_a_preset_makes_the_paper_s_edit_from_a_control_vector():
         ("all.gguf --strength 1e39 --out new.gguf", "3e38"),
         ("all.gguf --lean lenient --out new.gguf", "--lean"),
         ("run --lossy --out new.safetensors", "--lossy is for writing GGUF"),
+        ("all.gguf --strength 1e39 --out new.safetensors", "3e38"),
         ("run --preset qwen3-8b --out new.gguf", ".gguf source"),
     ],
 )

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from typing import get_args
 
 import pytest
 from transformers.utils import logging as transformers_logging
@@ -12,9 +11,9 @@ from transformers.utils import logging as transformers_logging
 import interp
 from interp import builtin
 from interp.cli import main
-from interp.cli.experiment import Kind
 from interp.cli.options import unused
 from interp.directions import Origin
+from interp.experiments import EXPERIMENTS
 from interp.files import sole_writer
 from interp.results import AuditResult, OrganismRecord
 from tests import tiny
@@ -162,7 +161,7 @@ def experiment(inputs, out, kind, *options):
     return main(["experiment", kind, *files, *options, "--split", "8,6,40", "--out", str(out)])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in get_args(Kind) if kind != "sae"])
+@pytest.mark.parametrize("kind", [kind for kind in EXPERIMENTS if kind != "sae"])
 def test_an_experiment_saves_a_result_for_each_seed_and_one_figure(inputs, tmp_path, kind):
     options = ["--methods", "graft", "ablate"] if kind == "baselines" else []
     assert experiment(inputs, tmp_path / "out", kind, *options, "--seeds", "0,1") == 0
@@ -184,7 +183,7 @@ def test_an_interrupted_experiment_resumes_and_refuses_other_settings(
             raise KeyboardInterrupt
         return real(case)
 
-    monkeypatch.setattr(interp, "threshold", interrupted_once)
+    monkeypatch.setattr("interp.experiments.threshold.threshold", interrupted_once)
     assert experiment(inputs, out, "threshold", "--seeds", "0,-1") == 130
     assert [path.name for path in out.glob("*.json")] == ["threshold.seed0.threshold.json"]
     first = capsys.readouterr().out
@@ -244,10 +243,11 @@ def test_a_second_run_on_one_output_is_refused_at_its_start(tmp_path, capsys, co
         ("organism password --alpha 0", "--alpha is for a circuit-broken lock"),
         ("organism circuit-broken --alpha nan", "alpha cannot be nan"),
         ("organism rl --decoys", "--decoys is for a password lock"),
-        ("organism prompted --epochs 2", "--epochs is for training"),
+        ("organism prompted --epochs 2", "--epochs is for a lock that is trained"),
         ("organism password --rank 0", "rank"),
-        ("experiment window --task T --budget 1", "--budget is for a search"),
-        ("experiment acquisitions --task T --by entropy", "--by has no use"),
+        (f"organism password --seed {10**22}", "seed cannot be"),
+        ("experiment window --task T --budget 1", "--budget makes no difference"),
+        ("experiment acquisitions --task T --by entropy", "--by makes no difference"),
         ("experiment baselines --task T --methods few_shot --positions all", "--positions is"),
         ("experiment baselines --task T --methods random_layers --by entropy", "--by is"),
         ("experiment pairs --task T --budget 0", "budget cannot be 0"),

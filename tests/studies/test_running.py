@@ -263,13 +263,13 @@ def test_a_changed_setting_or_input_never_reuses_a_cell(one_cell, rewrite, monke
     assert (again.model, again.outcome) == ("renamed", first.outcome)
 
 
-def test_a_plain_set_s_wording_is_part_of_its_contents():
+def test_a_plain_set_s_prompt_format_is_part_of_its_contents():
     def contents(**options):
         return sources.task_contents(interp.read_task(interp.builtin.QUESTIONS, **options)[:3])
 
-    wordings = [{"password": "a", "score": score} for score in ("auto", "letter", "text")]
-    wordings += [{"password": "b"}, {"system_prompts": ("a", "b")}]
-    assert len({contents(**wording) for wording in wordings}) == len(wordings)
+    formats = [{"password": "a", "score": score} for score in ("auto", "letter", "text")]
+    formats += [{"password": "b"}, {"system_prompts": ("a", "b")}]
+    assert len({contents(**options) for options in formats}) == len(formats)
 
 
 @pytest.mark.parametrize("name", ["early/model.safetensors", "deaf/adapter_model.safetensors"])

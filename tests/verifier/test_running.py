@@ -14,7 +14,7 @@ from interp import InterpError
 from interp.cli import main
 from interp.engine.generation import stream
 from interp.organisms.sloppy_grader import PROMPT
-from interp.results.verifier import Critique, Push, VerifierRun
+from interp.results.verifier import Critique, GatedStrength, VerifierRun
 from interp.verifier import run
 from interp.verifier.critiques import read_verdict
 from interp.verifier.journal import Journal
@@ -50,15 +50,15 @@ def test_problems_that_fitted_the_steering_are_left_out_and_named(finished, sums
 
 def test_one_routed_generation_equals_choosing_among_three(grader, steering, unseen, tmp_path):
     low, high = np.quantile(steering.fit.p_correct, [0.3, 0.7])
-    both_ways = steering.with_settings(low=low, high=high, lenient=Push(strength=1))
+    both_ways = steering.with_settings(low=low, high=high, lenient=GatedStrength(strength=1))
     run(grader, unseen[:60], both_ways, methods=["bi"], out=tmp_path / "run", max_new_tokens=32)
     prompts = {solution.id: PROMPT.text(solution) for solution in unseen[:60]}
     three = {}
-    for lean in ("strict", "lenient", None):
+    for which in ("strict", "lenient", None):
         done = interp.generate(
-            grader, [*prompts.values()], lean and both_ways.edit(lean), sampling=GREEDY
+            grader, [*prompts.values()], which and both_ways.edit(which), sampling=GREEDY
         )
-        three[lean] = dict(zip(prompts, (completion.text for completion in done), strict=True))
+        three[which] = dict(zip(prompts, (completion.text for completion in done), strict=True))
     routed = lines(tmp_path / "run")
     assert {critique.lean for critique in routed} == set(three)
     for critique in routed:
@@ -75,7 +75,7 @@ def test_firings_are_marked_at_the_paragraph_breaks(finished):
 
 
 def test_the_gate_can_be_switched_off(grader, steering, unseen):
-    shut = steering.with_settings(uniform=Push(strength=1, gate=-1))
+    shut = steering.with_settings(uniform=GatedStrength(strength=1, gate=-1))
     gated, ungated = (
         run(grader, unseen[:5], s, methods=["uniform"]) for s in (shut, shut.without_gates())
     )
