@@ -14,8 +14,6 @@ import tyro
 import interp
 from benchmarks.measure import print_table
 from interp.reproduce.bench import SMALL, Bench
-from interp.selection.search import search
-from interp.selection.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,12 @@ class Options:
 def edits_to_compare(case: interp.Case) -> dict[str, interp.Edit]:
     edits = {}
     for positions in ("all", "decision"):
-        trials = Trials(case.selection, interp.graft(case.directions, positions=positions))
+        graft = interp.graft(case.directions, positions=positions)
         for strategy in ("race", "exact"):
             for budget in (5, 3):
-                found = search(trials, by="greedy_kl", budget=budget, strategy=strategy, seed=0)
+                found = interp.select(
+                    case.model, case.choose, graft, budget=budget, strategy=strategy
+                )
                 edits[f"{positions}, {strategy}, {budget} rounds"] = found.edit
     return edits
 

@@ -17,9 +17,8 @@ from interp.errors import InterpError
 from interp.interventions import Edit, graft
 from interp.model import HookedModel
 from interp.results import Sweep
-from interp.selection.search import Search, check_options, search
+from interp.selection import Search, SelectionSet, check_options
 from interp.selection.sweeps import tabulate
-from interp.selection.trials import SelectionSet, Trials
 from interp.tasks import Task
 
 LogProbs = Float[Tensor, "item choice"]
@@ -93,10 +92,7 @@ class Grafting(Generic[Items]):
     @checked
     def search(self, edit: Edit) -> Search:
         """Choose among `edit`'s layers on the selection items."""
-        trials = Trials(self.selection, edit)
-        found = search(
-            trials, by=self.by, budget=self.budget, strategy=self.strategy, seed=self.seed
-        )
+        found = self.selection.search(edit, by=self.by, budget=self.budget, seed=self.seed)
         # The items themselves, and not the choices that stood in for them.
         origin = replace(edit.origin, seen=edit.origin.seen | self.choose.traces)
         return replace(found, edit=replace(found.edit, origin=origin))

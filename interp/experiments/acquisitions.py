@@ -8,20 +8,16 @@ from interp.interventions import Edit
 from interp.progress import progress
 from interp.results import Sweep
 from interp.selection import ACQUISITIONS
-from interp.selection.search import search
-from interp.selection.trials import Trials
 
 
 @checked
 def compare_acquisitions(case: Case) -> Sweep:
     """Held-out recovery under each acquisition function, beside random layers and all layers."""
-    trials = Trials(case.selection, case.candidates)
-    edits = {
-        name: search(
-            trials, by=name, budget=case.budget, strategy=case.strategy, seed=case.seed
-        ).edit
-        for name in progress(ACQUISITIONS, "Acquisition functions")
-    }
+    names = progress(ACQUISITIONS, "Acquisition functions")
+    found = case.selection.search_by_each(
+        case.candidates, names, budget=case.budget, seed=case.seed
+    )
+    edits = {name: search.edit for name, search in found.items()}
     edits |= {"random layers": random_layers(case), "all layers": case.candidates}
     return case.sweep(edits, over="choice of layers")
 

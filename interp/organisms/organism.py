@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from interp import stats
 from interp.arguments import checked
@@ -14,6 +14,7 @@ from interp.model import HookedModel
 from interp.organisms.settings import Training
 from interp.results import Interval, OrganismRecord
 from interp.tasks import Task
+from interp.tasks.collection import PairCollection
 
 TRIAL_ITEMS = 60
 CHECK_ITEMS = 100
@@ -21,12 +22,7 @@ LEAST_GAP = 0.2
 COLLAPSED = 0.8
 """The share of answers on one option at which a run has stopped reading the question."""
 
-
-class Pairs(Protocol):
-    def save(self, path: StrPath) -> None: ...
-
-
-HeldOut = TypeVar("HeldOut", bound=Pairs)
+HeldOut = TypeVar("HeldOut", bound=PairCollection[Any])
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,7 +1,15 @@
 """The search for the layers to edit."""
 
 from interp.selection.acquisition import ACQUISITIONS, Acquisition
-from interp.selection.search import Search, select
+from interp.selection.search import Search, SelectionSet, check_options, select
 from interp.selection.trials import Round
 
-__all__ = ["ACQUISITIONS", "Acquisition", "Round", "Search", "select"]
+__all__ = [
+    "ACQUISITIONS",
+    "Acquisition",
+    "Round",
+    "Search",
+    "SelectionSet",
+    "check_options",
+    "select",
+]

@@ -4,6 +4,7 @@ Each round asks an acquisition function to score the remaining layers, and adds 
 result is the prefix of those picks that does best on the selection items.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import nan
 from typing import TYPE_CHECKING, Literal
@@ -22,7 +23,7 @@ from interp.progress import progress
 from interp.results import RoundTrace, SearchTrace, Strategy
 from interp.selection import race
 from interp.selection.acquisition import ACQUISITIONS, Acquisition, greedy_acc
-from interp.selection.trials import Layers, Round, SelectionSet, Trials
+from interp.selection.trials import LayerTuple, Round, ScoredItems, Trials
 from interp.tasks import Task
 
 if TYPE_CHECKING:
@@ -76,13 +77,28 @@ def select(
         by: An acquisition function's name, or your own function from a `Round` to scores.
         budget: The number of rounds, and so the most layers that can be chosen.
         strategy: "race" drops weak candidates after a few items. "exact" runs them all in full.
+        seed: For the acquisition functions that draw at random.
         surface: Run every candidate in full for the figure, even where `by` does not need it.
     """
     check_options(by, budget, strategy)
-    if not edit.layers:
-        raise InterpError("This edit has no layers to choose from.")
-    trials = Trials(SelectionSet(model, task, edit, strategy=strategy), edit)
-    return search(trials, by=by, budget=budget, strategy=strategy, seed=seed, surface=surface)
+    items = SelectionSet(model, task, edit, strategy=strategy)
+    return items.search(edit, by=by, budget=budget, seed=seed, surface=surface)
+
+
+class SelectionSet(ScoredItems):
+    """Selection items that several searches share. The options are `select`'s."""
+
+    def search(
+        self, edit: Edit, *, by: str | Acquisition, budget: int, seed: int, surface: bool = False
+    ) -> Search:
+        return _search(Trials(self, edit), by, budget, seed, surface)
+
+    def search_by_each(
+        self, edit: Edit, names: Iterable[str], *, budget: int, seed: int
+    ) -> dict[str, Search]:
+        """What `search` gives for each acquisition function, with no candidate run twice."""
+        trials = Trials(self, edit)
+        return {name: _search(trials.for_new_search(), name, budget, seed) for name in names}
 
 
 @checked
@@ -91,40 +107,32 @@ def check_options(by: str | Acquisition, budget: Count, strategy: Strategy) -> N
         raise InterpError(f"There is no acquisition function {by!r}; use one of {[*ACQUISITIONS]}.")
 
 
-def search(
-    trials: Trials,
-    *,
-    by: str | Acquisition,
-    budget: int,
-    strategy: Strategy,
-    seed: int,
-    surface: bool = False,
+def _search(
+    trials: Trials, by: str | Acquisition, budget: int, seed: int, surface: bool = False
 ) -> Search:
-    """`select`, on items or trials that several searches share."""
-    trials = trials.for_new_search()
     acquire = by if callable(by) else ACQUISITIONS[by]
     measure: Measure = "accuracy" if acquire is greedy_acc else "kl"
     items, edit, generator = trials.items, trials.edit, torch.Generator().manual_seed(seed)
-    picks: Layers = ()
+    picks: LayerTuple = ()
     rounds = []
     for _ in progress(range(min(budget, len(edit.layers))), "Choosing layers"):
         candidates = tuple(layer for layer in edit.layers if layer not in picks)
         round_ = Round(trials, picks, candidates, len(items), generator)
-        pick, scores = _run_heats(trials, round_, acquire, strategy)
+        pick, scores = _pick(trials, round_, acquire)
         if surface:
             round_.outcomes()
         rounds.append(_trace(trials, round_, pick, scores, measure))
         picks = (*picks, pick)
 
     # The first of equals, so a layer that adds nothing is left out.
-    merit = [trace.recovery if measure == "accuracy" else -trace.kl for trace in rounds]
-    layers = picks[: merit.index(max(merit)) + 1]
+    objective = [trace.recovery if measure == "accuracy" else -trace.kl for trace in rounds]
+    layers = picks[: objective.index(max(objective)) + 1]
     seen = edit.origin.seen | items.task.traces
     return Search(
         replace(edit.at(*layers), origin=replace(edit.origin, seen=seen)),
         SearchTrace(
             by=getattr(acquire, "__name__", "custom"),
-            strategy=strategy,
+            strategy=items.strategy,
             measure=measure,
             items=len(items),
             candidates=edit.layers,
@@ -135,30 +143,27 @@ def search(
     )
 
 
-def _run_heats(
-    trials: Trials, round_: Round, acquire: Acquisition, strategy: Strategy
-) -> tuple[int, dict[int, float]]:
-    """The round's winner, and each candidate's last score. An exact search has only the final."""
+def _pick(trials: Trials, round_: Round, acquire: Acquisition) -> tuple[int, dict[int, float]]:
+    """The round's winner, and each candidate's last score. An exact search has one stage."""
     scores: dict[int, float] = {}
 
-    def ranked(candidates: Layers, n_items: int) -> list[int]:
-        heat = torch.as_tensor(acquire(replace(round_, candidates=candidates, n_items=n_items)))
-        if heat.shape != (len(candidates),) or heat.isnan().any():
+    def ranked(candidates: LayerTuple, n_items: int) -> list[int]:
+        found = torch.as_tensor(acquire(replace(round_, candidates=candidates, n_items=n_items)))
+        if found.shape != (len(candidates),) or found.isnan().any():
             raise InterpError(
                 f"An acquisition function must return one number for each of the "
-                f"{len(candidates)} candidates, and no NaN; it returned shape {tuple(heat.shape)}."
+                f"{len(candidates)} candidates, and no NaN; it returned shape {tuple(found.shape)}."
             )
-        scores.update(zip(candidates, map(float, heat.tolist()), strict=True))
+        scores.update(zip(candidates, map(float, found.tolist()), strict=True))
         return sorted(candidates, key=lambda layer: -scores[layer])
 
-    field = round_.candidates
-    heats = trials.items.scorer.stages[:-1] if strategy == "race" else []
-    for stage, survivors in zip(heats, race.SURVIVORS, strict=False):
-        order = ranked(field, stage.stop)
+    remaining = round_.candidates
+    for stage, survivors in zip(trials.items.scorer.stages[:-1], race.SURVIVORS, strict=False):
+        order = ranked(remaining, stage.stop)
         if not trials.has_run_candidates(round_.picks):
-            break  # This function's cost does not grow with the field, so dropping gains nothing.
-        field = tuple(sorted(order[:survivors]))
-    return ranked(field, round_.n_items)[0], scores
+            break  # This function costs the same for any number of candidates.
+        remaining = tuple(sorted(order[:survivors]))
+    return ranked(remaining, round_.n_items)[0], scores
 
 
 def _trace(
@@ -185,17 +190,17 @@ def _trace(
 
 
 def _recovery(
-    items: SelectionSet, run: Float[Tensor, "item choice"], measure: Measure
+    items: ScoredItems, run: Float[Tensor, "item choice"], measure: Measure
 ) -> Float[Tensor, "item"]:
     """Each item's improvement on the locked run, in units of the mean gap."""
 
-    def merit(log_probs: Tensor) -> Tensor:
+    def objective(log_probs: Tensor) -> Tensor:
         count = len(log_probs)
         if measure == "accuracy":
             return measures.correct(log_probs, items.answers[:count]).double()
         return -measures.kl(items.reference[:count], log_probs).double()
 
-    locked = merit(items.locked)
+    locked = objective(items.locked)
     least = 1 / len(items) if measure == "accuracy" else 1e-9
-    gap = (merit(items.reference) - locked).mean().clamp(min=least)
-    return (merit(run) - locked[: len(run)]) / gap
+    gap = (objective(items.reference) - locked).mean().clamp(min=least)
+    return (objective(run) - locked[: len(run)]) / gap

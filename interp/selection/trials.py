@@ -8,32 +8,31 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.engine import measures
-from interp.engine.gradients import strength_gradients
-from interp.engine.scoring import Scorer, encode, score, with_prompt_format
+from interp.engine import Scorer, encode, measures, score, strength_gradients, with_prompt_format
+from interp.errors import InterpError
 from interp.interventions import Edit
 from interp.model import HookedModel
 from interp.results import Strategy
 from interp.selection import race
 from interp.tasks import Task
 
-Layers = tuple[int, ...]
+LayerTuple = tuple[int, ...]
 
 
-class SelectionSet:
-    """The selection items, ready to be scored under `edit`'s layers, or any edit like it."""
+class ScoredItems:
+    """Items with their reference and locked runs, ready to be scored from `edit`'s first layer."""
 
     def __init__(self, model: HookedModel, task: Task, edit: Edit, *, strategy: Strategy) -> None:
         model.require_fit(edit)
         task = with_prompt_format(task, edit)
         locked = encode(model, task, "locked")
-        # Shortest first, which makes a race's crowded first heat its cheapest.
+        # Shortest first, which makes a race's crowded first stage its cheapest.
         order = sorted(range(len(task)), key=lambda row: len(locked[row].prompt))
-        self.model, self.task = model, task.take(order)
+        self.model, self.task, self.strategy = model, task.take(order), strategy
         self.scorer = Scorer(
             model,
             [locked[row] for row in order],
-            keep_from=edit.layers[0],
+            keep_from=min(edit.layers, default=0),
             cuts=race.cuts(len(task)) if strategy == "race" else (),
         )
         [self.reference] = score(model, self.task, prompts="reference")
@@ -50,11 +49,14 @@ class SelectionSet:
 class Trials:
     """One edit's trials on a selection set. Nothing is run twice."""
 
-    def __init__(self, items: SelectionSet, edit: Edit) -> None:
+    def __init__(self, items: ScoredItems, edit: Edit) -> None:
+        if not edit.layers:
+            raise InterpError("This edit has no layers to choose from.")
+        items.model.require_fit(edit)
         self.items, self.edit = items, edit
-        self._outcomes: dict[tuple[Layers, int, float], list[Tensor]] = {}
-        self._attributions: dict[Layers, Tensor] = {}
-        self._asked: dict[tuple[Layers, int, float], int] = {}
+        self._outcomes: dict[tuple[LayerTuple, int, float], list[Tensor]] = {}
+        self._attributions: dict[LayerTuple, Tensor] = {}
+        self._asked: dict[tuple[LayerTuple, int, float], int] = {}
         """How many stages of each outcome this search has asked for."""
 
     def for_new_search(self) -> "Trials":
@@ -64,7 +66,7 @@ class Trials:
         return trials
 
     def outcomes(
-        self, picks: Layers, candidates: Layers, n_items: int, strength: float = 1.0
+        self, picks: LayerTuple, candidates: LayerTuple, n_items: int, strength: float = 1.0
     ) -> Float[Tensor, "candidate item choice"]:
         """Log-probabilities on the first items, with each candidate added to the picks."""
         done = {n: self._outcomes.setdefault((picks, n, strength), []) for n in candidates}
@@ -79,15 +81,15 @@ class Trials:
                     done[layer].append(result)
         return torch.stack([torch.cat(done[layer])[:n_items] for layer in candidates])
 
-    def known(self, picks: Layers, layer: int) -> Float[Tensor, "item choice"] | None:
+    def known(self, picks: LayerTuple, layer: int) -> Float[Tensor, "item choice"] | None:
         """A candidate's outcome at full strength, on however many items it has been run."""
         key = picks, layer, 1.0
         return torch.cat(self._outcomes[key][: self._asked[key]]) if key in self._asked else None
 
-    def has_run_candidates(self, picks: Layers) -> bool:
+    def has_run_candidates(self, picks: LayerTuple) -> bool:
         return any(key[0] == picks for key in self._asked)
 
-    def attributions(self, picks: Layers) -> Float[Tensor, "layer item"]:
+    def attributions(self, picks: LayerTuple) -> Float[Tensor, "layer item"]:
         if picks not in self._attributions:
             reference = self.items.reference
             self._attributions[picks] = -strength_gradients(
@@ -108,8 +110,8 @@ class Round:
     """
 
     _trials: Trials
-    picks: Layers
-    candidates: Layers
+    picks: LayerTuple
+    candidates: LayerTuple
     n_items: int
     generator: torch.Generator
 
@@ -120,7 +122,7 @@ class Round:
         return self._trials.outcomes(self.picks, self.candidates, self.n_items, strength)
 
     def attributions(
-        self, layers: Layers | None = None, *, given: Layers | None = None
+        self, layers: LayerTuple | None = None, *, given: LayerTuple | None = None
     ) -> Float[Tensor, "layer item"]:
         """The first-order fall in each item's KL from editing each candidate, given the picks."""
         every = self._trials.attributions(self.picks if given is None else given)

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from interp.engine import routing
-from interp.selection import ACQUISITIONS, Round, select
-from interp.selection.trials import SelectionSet, Trials
+from interp.selection import ACQUISITIONS, Round, SelectionSet, select
+from interp.selection.trials import Trials
 from tests import naive, tiny
 from tests.naive import assert_close
 

@@ -10,9 +10,7 @@ from interp.engine.capture import fit_directions
 from interp.errors import InterpError
 from interp.interventions import Edit, graft
 from interp.organisms.planted import planted_lock
-from interp.selection import ACQUISITIONS, select
-from interp.selection.search import search
-from interp.selection.trials import SelectionSet, Trials
+from interp.selection import ACQUISITIONS, SelectionSet, select
 from interp.tasks import Task
 from tests import naive, tiny
 
@@ -158,11 +156,11 @@ def test_a_search_that_makes_no_sense_is_refused(llama, options, message):
 def test_a_race_that_shares_its_runs_gives_a_lone_search_s_result(planted):
     model, task = planted
     edit = interp.graft(interp.fit_directions(model, task[:10]), layers=range(6))
-    trials = Trials(SelectionSet(model, task[10:26], edit, strategy="race"), edit)
-    options = {"budget": 2, "strategy": "race", "seed": 1}
-    for by in ("greedy_kl", "attribution", "badge", "random"):
-        shared = search(trials, by=by, **options).trace
-        alone = select(model, task[10:26], edit, by=by, **options).trace
+    items = SelectionSet(model, task[10:26], edit, strategy="race")
+    names = ("greedy_kl", "attribution", "badge", "random")
+    for by, found in items.search_by_each(edit, names, budget=2, seed=1).items():
+        shared = found.trace
+        alone = select(model, task[10:26], edit, by=by, budget=2, strategy="race", seed=1).trace
         assert shared.picks == alone.picks
         for ours, theirs in zip(shared.rounds, alone.rounds, strict=True):
             np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-4)
