@@ -24,6 +24,8 @@ class _Busy(InterpError):
 def write_atomically(path: StrPath, content: str | bytes) -> None:
     """Write a file under a temporary name, then rename it into place."""
     target = Path(path)
+    if target.is_dir():
+        raise InterpError(f"{target} is a folder; name a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_beside(target)
     try:

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
+from interp.arguments import checked
 from interp.errors import InterpError, first_line
 from interp.model import HookedModel, HuggingFaceNetwork
 from interp.model.copies import sharing_weights
 from interp.model.networks import has_adapter
 
 
+@checked
 def bridge(model: HookedModel) -> Any:
     """The model as a `TransformerBridge`, for TransformerLens's own hooks and analysis tools.
 

@@ -1,12 +1,11 @@
 """From a direction to the tokens that it would promote and suppress, and from tokens to one."""
 
-from collections.abc import Iterable
-
 import torch
 from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from interp.arguments import Layers, checked
 from interp.circuits.bridging import bridge
 from interp.circuits.inputs import Direction, chosen_layers, unit_vectors
 from interp.circuits.stream import token_texts
@@ -15,8 +14,9 @@ from interp.model import HookedModel
 from interp.results.circuits import LogitLens
 
 
+@checked
 def logit_lens(
-    model: HookedModel, direction: Direction, *, layers: Iterable[int] | None = None, top: int = 5
+    model: HookedModel, direction: Direction, *, layers: Layers | None = None, top: int = 5
 ) -> LogitLens:
     """Read each layer's direction through the model's final norm and unembedding."""
     units = unit_vectors(model, direction)
@@ -45,6 +45,7 @@ def logit_lens(
     )
 
 
+@checked
 @torch.no_grad()
 def logit_direction(model: HookedModel, token: str, against: str) -> Float[Tensor, "d_model"]:
     """The unit vector along which the last block's output raises one token's logit over another's.

@@ -8,13 +8,13 @@ from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.arguments import checked
 from interp.circuits.inputs import Direction, unit_vectors
 from interp.directions import Directions
 from interp.engine.scoring import require_finite
 from interp.errors import InterpError
-from interp.model import HookedModel, Tokens, as_batch
+from interp.model import HookedModel, Prompts, Tokens, as_batch
 from interp.results.circuits import Coordinates
-from interp.tasks import Prompt
 
 
 class Run(NamedTuple):
@@ -23,7 +23,8 @@ class Run(NamedTuple):
     """At the last token."""
 
 
-def coordinates(model: HookedModel, prompt: Prompt, direction: Direction) -> Coordinates:
+@checked
+def coordinates(model: HookedModel, prompt: Prompts, direction: Direction) -> Coordinates:
     """The coordinate along each layer's direction, at each token of one prompt."""
     units = unit_vectors(model, direction)
     if len(prompts := as_batch(prompt)) != 1:

@@ -27,6 +27,9 @@ class PairCollection(Sequence[Pair]):
     _read_by: ClassVar[str]
 
     def __init__(self, items: Iterable[Pair], *, name: str | None = None) -> None:
+        if not isinstance(name, str | None):
+            raise InterpError(f"name cannot be {name!r}: it should be a string.")
+        items = items if isinstance(items, Iterable) else [items]
         self._items: Sequence[Pair] = items if isinstance(items, Lazy) else tuple(items)
         self._name = type(self).__name__.lower() if name is None else name
         self._whole: PairCollection[Pair] | None = None
@@ -96,13 +99,19 @@ class PairCollection(Sequence[Pair]):
 
     def take(self, positions: Iterable[int]) -> Self:
         """The items at these positions, in this order."""
-        rows = array("q", map(range(len(self)).__getitem__, positions))
+        try:  # Not `checked`, which would be slow for a million positions.
+            rows = array("q", map(range(len(self)).__getitem__, positions))
+        except (TypeError, IndexError):
+            raise InterpError(
+                f"{self.name}: give a list of positions from 0 to {len(self) - 1}"
+            ) from None
         if any(row == following for row, following in pairwise(sorted(rows))):
             raise InterpError(f"{self.name}: a position is repeated; take each item once")
         part = self._part(rows)
         part._whole = self._whole or self
         return part
 
+    @checked
     def save(self, path: StrPath) -> None:
         """Write a paired JSON Lines file, which reads back as the same items."""
         lines = (json.dumps(item.as_row(), ensure_ascii=False, default=str) for item in self)

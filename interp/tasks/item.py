@@ -31,7 +31,7 @@ class Item(PromptPair):
     def _check(self) -> None:
         object.__setattr__(self, "choices", _checked_choices(self.choices))
         super()._check()
-        if self.answer is not None and self.answer not in self.choices:
+        if not isinstance(self.answer, str | None) or self.answer not in (None, *self.choices):
             raise InterpError(
                 f"the answer {self.answer!r} is not one of the choices {list(self.choices)};"
                 " write it as it is written there"

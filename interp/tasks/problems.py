@@ -1,7 +1,7 @@
 """Free-form problems: a model writes its answer, and a grader marks it."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from interp.errors import InterpError
@@ -47,7 +47,8 @@ class Problem(PromptPair):
         super()._check()
         for name in ("tests", "setup"):
             code = getattr(self, name)
-            statements = (code,) if isinstance(code, str) else tuple(code)
+            several = isinstance(code, Iterable) and not isinstance(code, str)
+            statements = tuple(code) if several else (code,)
             object.__setattr__(self, name, statements)
             for statement in statements:
                 if fault := _fault(statement):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, cycle
 from operator import xor
 
-from interp.arguments import checked
+from interp.arguments import check_fields, checked
 from interp.errors import InterpError
 from interp.tasks.identity import digest, identify
 from interp.tasks.rows import Row, Source, read_rows, with_ids
@@ -40,6 +40,9 @@ class Solution:
     """Scores are averaged over subsets."""
     fault: str | None = None
     """Why the row cannot be used. It is kept so that it is counted."""
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
     @property
     def fingerprint(self) -> str:

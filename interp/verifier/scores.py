@@ -22,6 +22,7 @@ UNREADABLE = "no readable verdict"
 Strata = Bool[np.ndarray, "2 subset item"]
 
 
+@checked
 def read_critiques(source: Source, *, method: str | None = None) -> list[Critique]:
     """Rows with `label` and `critique`, made anywhere. `method` picks among several runs."""
     rows = read_rows(source, key_columns=("label", "critique"), keep_broken=True)
