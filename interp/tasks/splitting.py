@@ -4,6 +4,7 @@ Duplicates form a group. Groups are ordered by a hash of the seed and the questi
 library's random generator can change, and are dealt to the parts in that order.
 """
 
+from array import array
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, islice
 
@@ -17,7 +18,7 @@ MAX_VERSIONS_OF_A_QUESTION = 4
 
 def split_positions(
     identities: Sequence[Identity], sizes: Sequence[int | None], *, seed: int
-) -> list[list[int]]:
+) -> list[Sequence[int]]:
     """The positions of each part's items. A last size of None takes all that remain."""
     counts = _checked_counts(sizes)
     if sum(counts) > len(identities):
@@ -26,12 +27,12 @@ def split_positions(
             f" there are {len(identities)}; ask for smaller parts or add items"
         )
     remaining = _shuffled_groups(identities, seed)
-    parts = []
+    parts: list[Sequence[int]] = []
     for size in counts[: len(sizes) - 1]:
         part, remaining = _deal(remaining, size)
         parts.append(part)
     # No part follows the last, so it may end in the middle of a group.
-    parts.append(list(islice(chain.from_iterable(remaining), sizes[-1])))
+    parts.append(array("q", islice(chain.from_iterable(remaining), sizes[-1])))
     if any(len(part) < size for part, size in zip(parts, counts, strict=False)):
         n_groups = sum(1 for _ in _shuffled_groups(identities, seed))
         raise InterpError(

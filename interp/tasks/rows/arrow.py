@@ -20,7 +20,7 @@ def parquet_rows(path: Path, source: str) -> Iterator[Row]:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
             check_size(source, n_rows=file.metadata.num_rows)
             yield from _rows(file.iter_batches(_BATCH_ROWS, use_threads=False), source)
     except (pyarrow.ArrowException, OSError) as error:
