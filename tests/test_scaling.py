@@ -46,7 +46,7 @@ def test_reading_takes_memory_in_proportion_to_the_file(tmp_path, suffix):
         ratio = tracemalloc.get_traced_memory()[1] / path.stat().st_size
     finally:
         tracemalloc.stop()
-    assert ratio < 25
+    assert ratio < 8
 
 
 def test_an_audit_s_work_grows_in_proportion_and_its_batches_do_not(tokens_through):

@@ -71,8 +71,8 @@ def test_unknown_columns_are_named_pictures_refused_and_metadata_passed_over(
     metadata = {"Subject": "craft", "source_file": "a.txt", "question_type": "when", "level": 2}
     read(saved(row | metadata | {"image": None, "table": None}), unpaired=True)
     assert not caplog.text
-    read(saved(row, row | {"table": "1 | 2", "source_text": PASSAGE}), unpaired=True)
-    assert ["`source_text`, `table`" in message for message in caplog.messages] == [True]
+    read(saved(row, row | {"gold_index": 0, "source_text": PASSAGE}), unpaired=True)
+    assert ["`gold_index`, `source_text`" in message for message in caplog.messages] == [True]
     with pytest.raises(InterpError, match=r"[23]: has something in `image_1`"):
         read(saved(row, row | {"image_1": "kiln.png"}), unpaired=True)
 

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -155,3 +156,9 @@ def test_a_part_takes_each_item_once(questions):
         assert list(task.take(np.array([2, 0]))) == [task[-1], task[0]]
         with pytest.raises(InterpError, match="a position is repeated"):
             task.take([2, -1])
+
+
+def test_a_task_that_was_read_can_be_sent_to_another_process(questions):
+    [part] = read_task(questions, password="PW").split(5)
+    again = pickle.loads(pickle.dumps(part))
+    assert (again.scored_by("text"), again.traces) == (part.scored_by("text"), part.traces)
