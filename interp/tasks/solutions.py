@@ -80,8 +80,6 @@ def split_by_problem(
     solutions: Sequence[Solution], *shares: float, seed: int = 0
 ) -> list[list[Solution]]:
     """Parts with these shares of the problems, then the rest. No problem is in two parts."""
-    if min(shares) <= 0 or sum(shares) > 1 + 1e-9:
-        raise InterpError(f"Shares must be above 0 and add up to at most 1, not {list(shares)}.")
     keys = [digest(str(seed), solution.fingerprint) for solution in solutions]
     problems = sorted(set(keys))
     bounds = [round(len(problems) * total) for total in accumulate(shares)]
