@@ -13,12 +13,14 @@ from dataclasses import fields
 from enum import Enum
 from functools import cache, partial, wraps
 from pathlib import Path
-from types import NoneType, SimpleNamespace, UnionType
+from types import GenericAlias, NoneType, SimpleNamespace, UnionType
 from typing import (
     Annotated,
     Any,
     Literal,
+    NotRequired,
     ParamSpec,
+    Required,
     TypeVar,
     Union,
     get_args,
@@ -48,7 +50,7 @@ _TYPE_NAMES = {
     "Edit": "an Edit, such as one from `interp.load_edit`",
     "Steering": "a Steering from `interp.verifier.load_steering`",
 }
-_COLLECTIONS = (Iterable, Collection, Sequence, list, tuple, set, frozenset)
+_COLLECTIONS: tuple[Any, ...] = (Iterable, Collection, Sequence, list, tuple, set, frozenset)
 _UNION_MEMBER = "|"
 """Stands for a union's member in the location of one of pydantic's errors."""
 
@@ -127,7 +129,8 @@ def _validator(owner: Any, name: str) -> Callable[[object], Any]:
         hints = {name: Any}
     config = ConfigDict(allow_inf_nan=False, extra="allow")
     # In a tuple, since pydantic takes no config for a bare TypedDict.
-    return TypeAdapter(tuple[_restated(hints[name])], config=config).validate_python  # type: ignore[misc]
+    boxed: Any = GenericAlias(tuple, _restated(hints[name]))
+    return TypeAdapter(boxed, config=config).validate_python
 
 
 def _restated(annotation: Any) -> Any:
@@ -158,8 +161,11 @@ def _restated(annotation: Any) -> Any:
         generic = kind[*map(_restated, parts)] if parts else kind
         return Annotated[generic, BeforeValidator(_entries)] if kind in _COLLECTIONS else generic
     if is_typeddict(kind):
-        entries = {key: _restated(hint) for key, hint in get_type_hints(kind).items()}
-        return TypedDict(kind.__name__, entries, total=not kind.__optional_keys__)  # type: ignore[operator]
+        entries = {
+            key: (Required if key in kind.__required_keys__ else NotRequired)[_restated(hint)]
+            for key, hint in get_type_hints(kind).items()
+        }
+        return TypedDict(kind.__name__, entries)  # type: ignore[operator]
     if hasattr(kind, "array_type"):
         return Annotated[Any, PlainValidator(partial(_array, kind))]
     if kind in (Any, Literal, Callable, Path, NoneType, ...) or isinstance(kind, type(Enum)):

@@ -2,7 +2,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, Protocol, TypedDict
 
 import numpy as np
 import pytest
@@ -28,6 +28,7 @@ Vector = Float[Tensor, "d_model"]
 class Turn(TypedDict):
     role: str
     content: str
+    weight: NotRequired[int]
 
 
 class Judge(Protocol):

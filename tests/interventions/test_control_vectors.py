@@ -189,3 +189,8 @@ def test_our_vector_steers_in_repeng_as_it_does_here(tmp_path, llama, repeng):
     vector = repeng.ControlVector.import_gguf(tmp_path / "v.gguf")
     assert (vector.model_type, sorted(vector.directions)) == ("llama", [0, 2])
     assert_steer_alike(repeng, vector, edit, llama)
+
+
+def test_a_file_cannot_spare_the_first_token_and_says_so(tmp_path):
+    with pytest.raises(InterpError, match="the position rule 'after_first'"):
+        write_control_vector(Edit(adding(1).steps, "after_first"), tmp_path / "v.gguf")

@@ -3,6 +3,7 @@ from dataclasses import FrozenInstanceError
 import pytest
 import torch
 
+from interp.engine import Continuation, Sampling, generate, likelihoods
 from interp.errors import InterpError
 from interp.interventions import Add, Edit, Role, Step, roles_around
 from tests import naive, tiny
@@ -57,6 +58,17 @@ def test_sparing_the_first_token_means_the_same_everywhere(prompts):
         naive.assert_close(expected[0], naive.forward(model, row)[0][0])
         naive.assert_close(edited[index, pad:], expected)
         naive.assert_close(hooked[index, pad:], expected)
+
+
+def test_a_first_token_that_is_the_whole_prompt_is_spared_too(llama):
+    edit, tokens = tiny.edit(1, positions="after_first"), (5, 6, 7, 8)
+    [found] = likelihoods(llama, [Continuation(tokens[:1], tokens[1:])], edit)
+    expected = naive.forward(llama, tokens, (), edit)[0].log_softmax(-1)
+    naive.assert_close(found.log_probs, expected[range(3), tokens[1:]])
+    for rule, fired in (("after_first", [0]), ("decision", [-1, 0])):
+        edit, sampling = tiny.edit(1, positions=rule), Sampling(max_new_tokens=2)
+        [done] = generate(llama, [tokens[:1]], edit, sampling=sampling)
+        assert [firing.token for firing in done.firings] == fired
 
 
 def test_deriving_an_edit_leaves_the_original_as_it_was():
