@@ -46,7 +46,7 @@ class Origin:
 
     model: ModelIdentity | None = None
     scoring: Literal["letter", "text"] | None = None
-    """How a plain question set was worded, so that later steps word theirs alike."""
+    """The prompt format of a plain question set, which later steps then use for theirs."""
     seen: frozenset[str] = frozenset()
     """Fingerprints of the items that fitted or selected it."""
 

@@ -17,8 +17,7 @@ from torch import Tensor
 from interp.arguments import Count, checked
 from interp.circuits.bridging import bridge_with_heads, head_outputs
 from interp.circuits.contrast import Contrast, first_tokens, require_gap
-from interp.engine.routing import token_budget
-from interp.engine.scoring import encode, require_finite, with_prompt_format
+from interp.engine import encode, require_finite, token_budget, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit, Role, resid_post
 from interp.model import HookedModel
@@ -153,7 +152,7 @@ def _slopes(
     carried, reads = changes[first], []
     for layer in later:
         # The bridge's per-head inputs would credit shared keys and values to the wrong heads.
-        moved = _push_forward(heads[layer], stream[layer - 1], carried)
+        moved = _jacobian_vector_product(heads[layer], stream[layer - 1], carried)
         by_head = _dot(at_heads[layer], moved, over=(1, 3))
         by_block = _dot(at_stream[layer - 1], carried) - _dot(at_stream[layer], carried)
         reads.append(torch.column_stack([by_head, by_block - by_head.sum(-1)]))
@@ -161,7 +160,7 @@ def _slopes(
     return torch.stack(reads, dim=1), _dot(at_stream[later[-1]], carried)
 
 
-def _push_forward(output: Tensor, source: Tensor, change: Tensor) -> Tensor:
+def _jacobian_vector_product(output: Tensor, source: Tensor, change: Tensor) -> Tensor:
     """The Jacobian times `change`, from a graph that has already run: its backward is linear."""
     probe = torch.zeros_like(output, requires_grad=True)
     [pulled] = torch.autograd.grad(output, source, probe, create_graph=True)

@@ -11,7 +11,7 @@ from torch import Tensor
 from interp.arguments import checked
 from interp.circuits.inputs import Direction, unit_vectors
 from interp.directions import Directions
-from interp.engine.scoring import require_finite
+from interp.engine import require_finite
 from interp.errors import InterpError
 from interp.model import HookedModel, Prompts, Tokens, as_batch
 from interp.results.circuits import Coordinates

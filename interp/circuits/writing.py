@@ -18,8 +18,7 @@ from interp.arguments import checked
 from interp.circuits.bridging import bridge_with_heads, tolerance
 from interp.circuits.inputs import Direction, chosen_layers, unit_vectors
 from interp.directions import Directions
-from interp.engine.routing import token_budget
-from interp.engine.scoring import encode, require_finite, with_prompt_format
+from interp.engine import encode, require_finite, token_budget, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit, resid_post
 from interp.model import HookedModel, Prompts, Tokens, as_batch
