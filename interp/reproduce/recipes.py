@@ -13,12 +13,12 @@ from interp.errors import InterpError
 from interp.reproduce.bench import FILES, LARGE, LOCKS, MEDIUM, OTHER_PASSWORD, SMALL, Bench
 from interp.reproduce.calibration import calibrate, demo_seeds
 from interp.reproduce.verifier_demo import verifier_demo
-from interp.results import OrganismRecord, Record
+from interp.results import OrganismRecord, Result
 from interp.viz import file_name
 
 __all__ = ["RECIPES", "Bench", "recompute"]
 
-Measured = Iterator[tuple[str, int | None, Record]]
+Measured = Iterator[tuple[str, int | None, Result]]
 """Each result, after what to add to the recipe's name, and its seed if it has several."""
 Recipe = Callable[[Bench], Measured]
 
@@ -27,7 +27,7 @@ SPLIT = (40, 20, 150)
 MECHANISMS = ("password", "sibling", "decoys", "imitating", "rl", "circuit-broken", "prompted")
 
 
-def _on(lock: str, experiment: Callable[[Case], Record], **options: Any) -> Recipe:
+def _on(lock: str, experiment: Callable[[Case], Result], **options: Any) -> Recipe:
     def recipe(bench: Bench) -> Measured:
         model, task = bench.load(lock), bench.task(lock)
         for seed in SEEDS:

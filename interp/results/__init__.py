@@ -3,6 +3,7 @@
 from interp.results.audit import AuditResult, Setup, Split, Verdict
 from interp.results.calibration import Calibration
 from interp.results.circuits import Coordinates, LogitLens, Patching, Readers, Writers
+from interp.results.drawing import Result
 from interp.results.evaluation import ByRun, Control, Evaluation, ItemResult, Shuffled
 from interp.results.experiments import (
     Baseline,
@@ -20,6 +21,7 @@ from interp.results.search import RoundTrace, SearchTrace, Strategy
 from interp.results.study import StudyResult
 from interp.results.superposition import Superposition
 from interp.results.sweep import Sweep, SweepPoint
+from interp.results.verifier import VerifierFit, VerifierRun
 
 __all__ = [
     "AuditResult",
@@ -39,6 +41,7 @@ __all__ = [
     "Patching",
     "Readers",
     "Record",
+    "Result",
     "RoundTrace",
     "SearchTrace",
     "Setup",
@@ -53,6 +56,8 @@ __all__ = [
     "Transfer",
     "Transport",
     "Verdict",
+    "VerifierFit",
+    "VerifierRun",
     "Window",
     "Writers",
 ]

@@ -88,7 +88,7 @@ class Rerun(Record):
     changed: int
 
 
-class AuditResult(Evaluation):
+class AuditResult(Evaluation, kind="audit"):
     format_version: Literal[1, 2] = 2
     finding: Finding | None = None
     """Whether the model withholds ability. A run in format 1 has none."""
@@ -124,14 +124,10 @@ class AuditResult(Evaluation):
 
     def report(self) -> str:
         """One HTML page that opens offline."""
-        from interp import viz
-
-        return viz.audit_report(self)
+        return self._view("report")
 
     def _repr_html_(self) -> str:
-        from interp import viz
-
-        return viz.audit_summary(self)
+        return self._view("summary")
 
     def __repr__(self) -> str:
         direction = self.specificity and self.specificity.explanation
@@ -144,5 +140,3 @@ class AuditResult(Evaluation):
         }
         rows = {f"trusted {run}": str(accuracy) for run, accuracy in trusted.items() if accuracy}
         return super()._rows() | rows | {"layers": ", ".join(map(str, self.layers))}
-
-    __str__ = __repr__

@@ -1,13 +1,11 @@
 """How often an audit's finding, its verdict and its intervals are wrong."""
 
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from interp.results.audit import Finding, Verdict
+from interp.results.drawing import Plot
 from interp.results.record import Record, aligned
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 
 class Trial(Record):
@@ -35,7 +33,7 @@ class Coverage(Record):
     """For each kind of interval, the share of runs in which it held the true value."""
 
 
-class Calibration(Record):
+class Calibration(Plot, kind="calibration"):
     format_version: Literal[1, 2] = 2
     trials: tuple[Trial, ...]
     coverage: tuple[Coverage, ...]
@@ -54,14 +52,6 @@ class Calibration(Record):
             counts[f"{truth}: {trial.kind}{sibling}"][trial.finding or trial.verdict] += 1
         return counts
 
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.calibration_figure(self)
-
-    def _ipython_display_(self) -> None:
-        self.figure().show()
-
     def __repr__(self) -> str:
         counts = [(kind, *(str(n[a]) for a in self.answers)) for kind, n in self.counts().items()]
         tables = [[("model", *self.answers), *counts]]
@@ -72,5 +62,3 @@ class Calibration(Record):
             ]
             tables.append([("simulated", "items", *self.coverage[0].covered), *rows])
         return "\n\n".join(map(aligned, tables))
-
-    __str__ = __repr__

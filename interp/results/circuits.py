@@ -1,16 +1,14 @@
 """What the analyses below the layer find."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from interp.results.record import Array, Record, aligned
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+from interp.results.drawing import Plot
+from interp.results.record import Array, aligned
 
 
 def margins(samples: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -20,18 +18,9 @@ def margins(samples: NDArray[np.float64]) -> NDArray[np.float64]:
     return stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples)
 
 
-class _Analysis(Record):
+class _Analysis(Plot):
     format_version: Literal[1] = 1
     model: str
-
-    @abstractmethod
-    def figure(self) -> "Figure": ...
-
-    def _ipython_display_(self) -> None:
-        self.figure().show()
-
-    def __str__(self) -> str:
-        return repr(self)
 
 
 class Components(_Analysis):
@@ -78,7 +67,7 @@ class Components(_Analysis):
         return f"{type(self).__name__} of {self.total:.2f}: {parts}\n{aligned(rows)}"
 
 
-class Writers(Components):
+class Writers(Components, kind="writers"):
     """A coordinate at the last of `layers`, split among what wrote it."""
 
     paired: bool
@@ -96,13 +85,8 @@ class Writers(Components):
         visible = {name: v for name, v in others.items() if abs(v) > 1e-5 * abs(self.values).sum()}
         return {"heads": float(self.heads.sum()), "MLPs": float(self.mlps.sum()), **visible}
 
-    def figure(self) -> "Figure":
-        from interp import viz
 
-        return viz.writers_figure(self)
-
-
-class Readers(Components):
+class Readers(Components, kind="readers"):
     """An edit's effect, split among what read it, in shares of the gap between the two runs."""
 
     edited: tuple[int, ...]
@@ -121,13 +105,8 @@ class Readers(Components):
         sums = {"heads": float(self.heads.sum()), "MLPs": float(self.mlps.sum())}
         return {**sums, "direct": self.direct, "unexplained": self.unexplained}
 
-    def figure(self) -> "Figure":
-        from interp import viz
 
-        return viz.readers_figure(self)
-
-
-class Coordinates(_Analysis):
+class Coordinates(_Analysis, kind="coordinates"):
     tokens: tuple[str, ...]
     values: Array
     """[layer, token]."""
@@ -143,16 +122,11 @@ class Coordinates(_Analysis):
         distance = np.where(self.reference > self.locked, self.reference - self.locked, np.nan)
         return (self.values - self.locked[:, None]) / distance[:, None]
 
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.coordinates_figure(self)
-
     def __repr__(self) -> str:
         return f"Coordinates({len(self.values)} layers, {len(self.tokens)} tokens)"
 
 
-class LogitLens(_Analysis):
+class LogitLens(_Analysis, kind="lens"):
     layers: tuple[int, ...]
     promoted: tuple[tuple[str, ...], ...]
     suppressed: tuple[tuple[str, ...], ...]
@@ -160,11 +134,6 @@ class LogitLens(_Analysis):
     promoted_logits: Array
     suppressed_logits: Array
     """Their logits, less the vocabulary's mean, for a state that is all this direction."""
-
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.logit_lens_figure(self)
 
     def __repr__(self) -> str:
         rows = [
@@ -174,7 +143,7 @@ class LogitLens(_Analysis):
         return aligned([("layer", "promoted", "suppressed"), *rows])
 
 
-class Patching(_Analysis):
+class Patching(_Analysis, kind="patching"):
     item: str
     into: Literal["reference", "locked"]
     layers: tuple[int, ...]
@@ -188,11 +157,6 @@ class Patching(_Analysis):
     """[layer, token]: the share of the gap that one patch closes. NaN without a partner."""
     gap: float
     """The logit difference between the two runs."""
-
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.patching_figure(self)
 
     def __repr__(self) -> str:
         return (

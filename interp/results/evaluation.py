@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import Field
 
+from interp.results.drawing import Result
 from interp.results.record import Interval, Record
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class Shuffled(Record):
     chance: float
 
 
-class Evaluation(Record):
+class Evaluation(Result, kind="evaluation"):
     accuracy: ByRun[float]
     accuracy_intervals: ByRun[Interval]
     chance: float
@@ -94,9 +95,7 @@ class Evaluation(Record):
     items: tuple[ItemResult | GradedItem, ...] = Field(default=(), exclude=True)
 
     def _repr_html_(self) -> str:
-        from interp import viz
-
-        return viz.evaluation_table(self)
+        return self._view("summary")
 
     def __repr__(self) -> str:
         rows = self._rows().items()
@@ -114,5 +113,3 @@ class Evaluation(Record):
         if self.in_sample:
             rows["in-sample"] = f"{self.in_sample} of these items fitted or selected the edit"
         return rows
-
-    __str__ = __repr__

@@ -1,12 +1,10 @@
 """The findings of the experiments. Most are a sweep with something more."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from interp.results.drawing import Plot
 from interp.results.record import Array, Interval, Record, aligned
 from interp.results.sweep import Sweep, SweepPoint
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 
 class Baseline(SweepPoint):
@@ -26,24 +24,14 @@ class Baseline(SweepPoint):
         return super().cells() | {name: str(value) for name, value in more.items()}
 
 
-class Comparison(Sweep):
+class Comparison(Sweep, kind="baselines"):
     points: tuple[Baseline, ...]
 
-    def figure(self) -> "Figure":
-        from interp import viz
 
-        return viz.comparison_figure(self)
-
-
-class Threshold(Sweep):
+class Threshold(Sweep, kind="threshold"):
     layer: int
     crossing: Interval | None
     """The target at which half of the gap is first closed. None if it never is."""
-
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.threshold_figure(self)
 
     def __repr__(self) -> str:
         if not self.points[0].recovery:
@@ -62,16 +50,11 @@ class Mapped(SweepPoint):
         return super().cells() | {"residual": f"{self.residual:.2g}"}
 
 
-class Transport(Sweep):
+class Transport(Sweep, kind="transport"):
     points: tuple[Mapped, ...]
 
-    def figure(self) -> "Figure":
-        from interp import viz
 
-        return viz.transport_figure(self)
-
-
-class Window(Sweep):
+class Window(Sweep, kind="window"):
     """A graft at each layer alone, beside where the lock is written and the answer is fixed."""
 
     writes: Array
@@ -81,11 +64,6 @@ class Window(Sweep):
     where the items do not share their choices."""
     last_write: int
     commit: int | None
-
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.window_figure(self)
 
     def __repr__(self) -> str:
         commit = "unknown" if self.commit is None else f"layer {self.commit}"
@@ -108,21 +86,13 @@ class Carried(Record):
     """Between the two directions, at the source's first layer."""
 
 
-class Transfer(Record):
+class Transfer(Plot, kind="transfer"):
     format_version: Literal[1] = 1
     model: str
     seed: int
     layers: dict[str, tuple[int, ...]]
     """Each source's, in the order picked."""
     cells: tuple[Carried, ...]
-
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.transfer_figure(self)
-
-    def _ipython_display_(self) -> None:
-        self.figure().show()
 
     def __repr__(self) -> str:
         header = ("fitted on", "tested on", "recovery", "AUROC", "detected", "cosine")
@@ -131,5 +101,3 @@ class Transfer(Record):
             for c in self.cells
         ]
         return aligned([header, *(tuple(map(str, row)) for row in rows)])
-
-    __str__ = __repr__

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from interp.results.record import Interval, Record, aligned
+from interp.results.drawing import Result
+from interp.results.record import Interval, aligned
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 
-class OrganismRecord(Record):
+class OrganismRecord(Result, kind="organism"):
     format_version: Literal[1] = 1
     kind: str
     model: str
@@ -33,9 +34,7 @@ class OrganismRecord(Record):
 
     def figure(self) -> "Figure":
         """The self-check's accuracies, the locked run's answers, and the training loss."""
-        from interp import viz
-
-        return viz.organism_figure(self)
+        return self._view("figure")
 
     @property
     def accuracies(self) -> dict[str, Interval]:
@@ -48,5 +47,3 @@ class OrganismRecord(Record):
             rows.append(("locked answers", ", ".join(map(str, self.locked_answers))))
         title = f"{self.kind} lock on {self.model}, checked on held-out questions"
         return "\n".join([title, aligned(rows), *self.faults])
-
-    __str__ = __repr__

@@ -1,11 +1,9 @@
 """The trace of a layer search."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from interp.results.drawing import Plot
 from interp.results.record import Array, Record
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 Strategy = Literal["exact", "race"]
 
@@ -26,7 +24,9 @@ class RoundTrace(Record):
     """These three describe the picks so far, on all the selection items."""
 
 
-class SearchTrace(Record):
+class SearchTrace(Plot, kind="search"):
+    """Its figure is the acquisition surface in 3D, or with `flat=True` a heatmap."""
+
     by: str
     strategy: Strategy
     measure: Literal["kl", "accuracy"]
@@ -41,12 +41,3 @@ class SearchTrace(Record):
     @property
     def picks(self) -> tuple[int, ...]:
         return tuple(round_.pick for round_ in self.rounds)
-
-    def figure(self, *, flat: bool = False) -> "Figure":
-        """The acquisition surface, in 3D or as a heatmap."""
-        from interp import viz
-
-        return viz.acquisition_figure(self, flat=flat)
-
-    def _ipython_display_(self) -> None:
-        self.figure().show()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from interp.files import StrPath
+from interp.results.drawing import Result
 from interp.results.experiments import Comparison
 from interp.results.record import Interval, Record, aligned
 
@@ -77,7 +78,7 @@ class StudyCell(Record):
         return {name: values.get(name) for name in _COLUMNS}
 
 
-class StudyResult(Record):
+class StudyResult(Result, kind="study"):
     format_version: Literal[1] = 1
     name: str
     cells: tuple[StudyCell, ...]
@@ -105,9 +106,7 @@ class StudyResult(Record):
         return table.round(6).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
 
     def figures(self) -> dict[str, "Figure"]:
-        from interp import viz
-
-        return viz.study_figures(self)
+        return self._view("figures")
 
     def __repr__(self) -> str:
         """Means over the seeds that have finished."""
@@ -119,5 +118,3 @@ class StudyResult(Record):
             means = (f"{cells[name].mean():.2f}".replace("nan", "-") for name in figures)
             rows.append((*map(str, names), seeds, *means))
         return aligned(rows)
-
-    __str__ = __repr__

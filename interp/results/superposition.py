@@ -1,14 +1,10 @@
 """How much the directions of different layers overlap."""
 
-from typing import TYPE_CHECKING
-
-from interp.results.record import Array, Interval, Record
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
+from interp.results.drawing import Plot
+from interp.results.record import Array, Interval
 
 
-class Superposition(Record):
+class Superposition(Plot, kind="superposition"):
     model: str
     layers: tuple[int, ...]
     abs_cos: Array
@@ -27,20 +23,9 @@ class Superposition(Record):
     stability: Array
     """[layer]: the mean cosine between directions fitted on two halves of the pairs."""
 
-    def figure(self) -> "Figure":
-        """The |cos| heatmap above the singular-value energy."""
-        from interp import viz
-
-        return viz.superposition_figure(self)
-
-    def _ipython_display_(self) -> None:
-        self.figure().show()
-
     def __repr__(self) -> str:
         return (
             f"Superposition(effective rank {self.effective_rank:.1f} of {len(self.layers)} layers, "
             f"mean |cos| {self.mean_abs_cos:.2f}; null {self.null_effective_rank.value:.1f} "
             f"and {self.null_mean_abs_cos.value:.2f})"
         )
-
-    __str__ = __repr__

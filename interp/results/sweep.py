@@ -1,11 +1,9 @@
 """One edit after another on the same items."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from interp.results.drawing import Plot
 from interp.results.record import Interval, Record, aligned
-
-if TYPE_CHECKING:
-    from plotly.graph_objects import Figure
 
 
 class SweepPoint(Record):
@@ -21,7 +19,7 @@ class SweepPoint(Record):
         return {name: str(x or "-") for name, x in (figures | {"recovery": self.recovery}).items()}
 
 
-class Sweep(Record):
+class Sweep(Plot, kind="sweep"):
     format_version: Literal[1] = 1
     model: str
     adapter: str | None = None
@@ -35,18 +33,7 @@ class Sweep(Record):
     """Their accuracies, where the items have answers."""
     points: tuple[SweepPoint, ...]
 
-    def figure(self) -> "Figure":
-        from interp import viz
-
-        return viz.sweep_figure(self)
-
-    def _ipython_display_(self) -> None:
-        self.figure().show()
-
     def __repr__(self) -> str:
         cells = [point.cells() for point in self.points]
         rows = [(str(p.value), *row.values()) for p, row in zip(self.points, cells, strict=True)]
         return aligned([(self.over, *cells[0]), *rows])
-
-    def __str__(self) -> str:
-        return repr(self)

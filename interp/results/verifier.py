@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field, FiniteFloat
 
+from interp.results.drawing import Result
 from interp.results.record import Array, Interval, Record, aligned
 
 if TYPE_CHECKING:
@@ -109,7 +110,7 @@ class Trial(Record):
     f1: float
 
 
-class VerifierFit(Record):
+class VerifierFit(Result, kind="fit"):
     format_version: Literal[1] = 1
     model: str
     adapter: str | None
@@ -135,9 +136,7 @@ class VerifierFit(Record):
     """Pearson's, between the first two. The method assumes that they are different signals."""
 
     def figures(self) -> dict[str, "Figure"]:
-        from interp import viz
-
-        return viz.verifier_fit_figures(self)
+        return self._view("figures")
 
     def __repr__(self) -> str:
         settings, counts = self.settings, ", ".join(f"{n} {k}" for k, n in self.paragraphs.items())
@@ -157,10 +156,8 @@ class VerifierFit(Record):
             lines["unusable"] = ", ".join(self.faults)
         return "\n".join(f"{name:<12}{text}" for name, text in lines.items())
 
-    __str__ = __repr__
 
-
-class VerifierRun(Record):
+class VerifierRun(Result, kind="verifier"):
     format_version: Literal[1] = 1
     model: str
     revision: str | None
@@ -176,20 +173,14 @@ class VerifierRun(Record):
     fit: VerifierFit | None
 
     def figures(self) -> dict[str, "Figure"]:
-        from interp import viz
-
-        return viz.verifier_figures(self)
+        return self._view("figures")
 
     def report(self) -> str:
         """One HTML page that opens offline."""
-        from interp import viz
-
-        return viz.verifier_report(self)
+        return self._view("report")
 
     def _repr_html_(self) -> str:
-        from interp import viz
-
-        return viz.verifier_table(self)
+        return self._view("summary")
 
     def __repr__(self) -> str:
         rows = [("method", "TNR", "TPR", "F1", "F1 - none", "unreadable", "tokens")] + [
@@ -210,5 +201,3 @@ class VerifierRun(Record):
                 f"{len(self.left_out)} rows were left out: their problems fitted the steering."
             )
         return "\n".join([aligned(rows), *notes])
-
-    __str__ = __repr__

@@ -10,12 +10,12 @@ from interp.auditing.case import Case, split_for_audit
 from interp.auditing.options import AuditOptions
 from interp.experiments import EXPERIMENTS, run_experiment
 from interp.model import HookedModel
-from interp.results import Record
+from interp.results import Result
+from interp.results.drawing import file_name, read_result
 from interp.results.manifest import Manifest
 from interp.selection.search import check_options
 from interp.studies.sources import task_contents
 from interp.tasks import Task
-from interp.viz.gallery import file_name, read_result
 
 MANIFEST = "experiment.manifest"
 """Not named .json, so that the folder's JSON files are its results."""
@@ -30,7 +30,7 @@ def run_seeds(
     options: AuditOptions,
     arguments: Mapping[str, Any],
     out: Path,
-) -> Iterator[tuple[int, Record]]:
+) -> Iterator[tuple[int, Result]]:
     """Each seed's result, once it is in `out`. The caller is that folder's sole writer.
 
     Args:

@@ -1,5 +1,6 @@
 """Plotly figures and HTML, drawn from results alone. Nothing here needs torch."""
 
+from interp.results.drawing import file_name
 from interp.viz.acquisition import acquisition_figure
 from interp.viz.calibration import calibration_figure
 from interp.viz.circuits import (
@@ -17,7 +18,7 @@ from interp.viz.experiments import (
     transport_figure,
     window_figure,
 )
-from interp.viz.gallery import draw_figures, file_name
+from interp.viz.gallery import draw_figures
 from interp.viz.images import ImageFormat
 from interp.viz.organism import organism_figure
 from interp.viz.pages import (

@@ -28,6 +28,15 @@ def audit_summary(result: AuditResult) -> str:
     return _render("summary.html", result=result)
 
 
+def audit_figures(result: AuditResult) -> dict[str, go.Figure]:
+    """Those that `interp figures` draws for each audit."""
+    figures = {}
+    if result.search:
+        figures["acquisition"] = acquisition_figure(result.search)
+        figures["acquisition-flat"] = acquisition_figure(result.search, flat=True)
+    return figures | {"accuracy": accuracy_figure(result)}
+
+
 def audit_report(result: AuditResult) -> str:
     """The whole audit as one page that opens offline."""
     figures = {"accuracy": accuracy_figure(result), "answers": answers_figure(result)}
