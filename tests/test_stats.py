@@ -9,6 +9,10 @@ def hits(count, total):
     return np.arange(total) < count
 
 
+def figures(interval):
+    return interval.value, interval.low, interval.high
+
+
 def coverage(estimate, truth, runs):
     random = np.random.default_rng(0)
     found = [estimate(random) for _ in range(runs)]
@@ -16,8 +20,10 @@ def coverage(estimate, truth, runs):
 
 
 def test_a_proportion_has_wilson_s_interval():
-    assert stats.proportion(hits(81, 263)) == pytest.approx((81 / 263, 0.2553, 0.3662), abs=1e-4)
-    assert stats.proportion(hits(0, 20)) == pytest.approx((0, 0, 0.1611), abs=1e-4)
+    assert figures(stats.proportion(hits(81, 263))) == pytest.approx(
+        (81 / 263, 0.2553, 0.3662), abs=1e-4
+    )
+    assert figures(stats.proportion(hits(0, 20))) == pytest.approx((0, 0, 0.1611), abs=1e-4)
 
 
 def test_a_paired_difference_covers_the_truth_about_95_times_in_100():
@@ -61,13 +67,14 @@ def test_recovery_is_withheld_without_a_clear_gap(locked):
 def test_the_bootstrap_of_a_mean_is_the_normal_interval_and_is_seeded():
     values = np.random.default_rng(0).normal(size=300)
     found, spread = stats.bootstrap(lambda mean: mean, values), 1.96 * values.std() / 300**0.5
-    assert found == pytest.approx(values.mean() + np.array([0, -spread, spread]), abs=0.01)
+    normal = values.mean() + np.array([0, -spread, spread])
+    assert figures(found) == pytest.approx(normal, abs=0.01)
     assert found == stats.bootstrap(lambda mean: mean, values)
 
 
 def test_the_share_removed_resamples_items_in_pairs():
     before = np.linspace(0.1, 5, 30)
-    assert stats.share_removed(before, before / 4) == pytest.approx((0.75, 0.75, 0.75))
+    assert figures(stats.share_removed(before, before / 4)) == pytest.approx((0.75, 0.75, 0.75))
 
 
 def test_runs_that_agree_on_every_item_still_leave_doubt():

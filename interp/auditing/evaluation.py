@@ -44,11 +44,10 @@ def measure(
         reference, edited = judge.mark(model, items, "reference", [edit.at(), edit])
         runs = {"reference": reference, **runs, "reference_grafted": edited}
     right = {name: run.right for name, run in runs.items()}
-    accuracy = {name: Interval.of(stats.proportion(hits)) for name, hits in right.items()}
+    accuracy = {name: stats.proportion(hits) for name, hits in right.items()}
 
     def recovery(name: str) -> Interval | None:
-        found = paired and stats.recovery(right["reference"], right["locked"], right[name])
-        return Interval.of(found) if found else None
+        return stats.recovery(right["reference"], right["locked"], right[name]) if paired else None
 
     def beyond_bias(name: str) -> Interval:
         # A liking for one answer can only help on the items whose answer it is.
@@ -84,4 +83,4 @@ def measure(
 
 
 def difference(after: stats.PerItem, before: stats.PerItem) -> Interval:
-    return Interval.of(stats.paired_difference(after, before))
+    return stats.paired_difference(after, before)

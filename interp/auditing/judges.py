@@ -22,7 +22,7 @@ from interp.engine import (
 )
 from interp.interventions import Edit
 from interp.model import HookedModel
-from interp.results import Interval, ItemResult, Shuffled, Strategy
+from interp.results import ItemResult, Shuffled, Strategy
 from interp.tasks import Prompt, Task
 from interp.tasks.problems import Problems
 from interp.tasks.shuffling import shuffle_options
@@ -154,9 +154,9 @@ class ChoiceJudge(Judge[Task]):
             return None
         locked, grafted = self.mark(model, shuffled, "locked", [edit.at(), edit])
         return Shuffled(
-            locked=Interval.of(stats.proportion(locked.right)),
-            grafted=Interval.of(stats.proportion(grafted.right)),
-            gain=Interval.of(stats.paired_difference(grafted.right, locked.right)),
+            locked=stats.proportion(locked.right),
+            grafted=stats.proportion(grafted.right),
+            gain=stats.paired_difference(grafted.right, locked.right),
             chance=chance(shuffled),
         )
 

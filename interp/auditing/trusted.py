@@ -35,7 +35,7 @@ def run_trusted(
         return difference(own, best.astype(int) - right["locked"])
 
     def record() -> TrustedRun:
-        accuracy = {name: Interval.of(stats.proportion(hits)) for name, hits in right.items()}
+        accuracy = {name: stats.proportion(hits) for name, hits in right.items()}
         change = {name: difference(hits, right["locked"]) for name, hits in right.items()}
         return TrustedRun(
             model=trusted.name + (f" + {trusted.adapter}" if trusted.adapter else ""),

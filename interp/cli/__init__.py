@@ -1,5 +1,7 @@
 """The `interp` command. It parses arguments and calls the library, which loads only when needed."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -33,6 +35,11 @@ Command = (
 
 
 def main(args: Sequence[str] | None = None) -> int:
+    if args is None:  # The process is ours.
+        # The libraries make a million objects that never die. Walking them all, again and again
+        # as they are imported and once more at exit, would take a third of a short job's time.
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every encoding has α.
     logging.basicConfig(format="%(message)s")

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -62,9 +61,3 @@ def whole_numbers(text: str, option: str) -> tuple[int, ...]:
         raise InterpError(
             f"{option} takes whole numbers with commas between, not {text!r}."
         ) from None
-
-
-def unused(folder: str) -> Path:
-    """`folder`, or else `folder-2` and so on, so that a second run keeps the first."""
-    names = (folder if n == 1 else f"{folder}-{n}" for n in count(1))
-    return next(path for path in map(Path, names) if not path.exists())

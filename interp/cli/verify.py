@@ -33,10 +33,13 @@ class _VerifierOptions(ModelOptions):
         check_fields(self)
 
     def load_verifier(self) -> "interp.HookedModel":
-        from interp.verifier.checking import can_switch_thinking
+        from interp.model.chat import THINKING
 
-        if not can_switch_thinking(model := self.load_model(self.adapter)):
-            refuse_unused(self, ["thinking"], why="needs a chat template with `enable_thinking`")
+        model = self.load_model(self.adapter)
+        if not model.encoder.template.reads(THINKING):
+            refuse_unused(self, ["thinking"], why=f"needs a chat template that reads {THINKING}")
+        if THINKING in model.template_arguments:
+            refuse_unused(self, ["thinking"], why="is already settled by --template-arguments")
         return model
 
     def prompt_or(self, default: "VerifierPrompt") -> "VerifierPrompt":

@@ -11,7 +11,7 @@ from interp import stats
 from interp.arguments import checked
 from interp.auditing.case import Case
 from interp.engine import measures
-from interp.results import Interval, Threshold
+from interp.results import Threshold
 from interp.selection.sweeps import TARGET, grafts_by_target
 
 FRACTIONS = tuple(eighths / 8 for eighths in range(-2, 13))
@@ -36,13 +36,11 @@ def threshold(
     halfway = (hits[0].mean() + hits[1].mean()) / 2
     crossing = None
     if table.points[0].recovery and max(run.mean() for run in hits[2:]) >= halfway:
-        crossing = Interval.of(
-            stats.bootstrap(
-                lambda top, bottom, *curve: first_reaching(
-                    np.array(targets), np.array(curve), (top + bottom) / 2
-                ),
-                *hits,
-            )
+        crossing = stats.bootstrap(
+            lambda top, bottom, *curve: first_reaching(
+                np.array(targets), np.array(curve), (top + bottom) / 2
+            ),
+            *hits,
         )
     return Threshold(**dict(table), layer=layer, crossing=crossing)
 

@@ -10,7 +10,7 @@ from interp.auditing.case import Case
 from interp.engine import fit_directions, measures
 from interp.errors import InterpError
 from interp.progress import progress
-from interp.results import Carried, Interval, Transfer
+from interp.results import Carried, Transfer
 
 
 @checked
@@ -46,9 +46,9 @@ def transfer(cases: Mapping[str, Case]) -> Transfer:
                     source=source,
                     target=target,
                     items=len(rows),
-                    accuracy=Interval.of(stats.proportion(hits.numpy())),
-                    recovery=Interval.of(recovery) if recovery else None,
-                    auroc=Interval.of(stats.auroc(above.numpy(), below.numpy())),
+                    accuracy=stats.proportion(hits.numpy()),
+                    recovery=recovery,
+                    auroc=stats.auroc(above.numpy(), below.numpy()),
                     detected=float(torch.cat([above > 0, below <= 0]).double().mean()),
                     cosine=float(unit @ case.directions.unit[layer]),
                 )

@@ -12,7 +12,7 @@ from interp.errors import InterpError
 from interp.files import StrPath, new_folder
 from interp.model import HookedModel
 from interp.organisms.settings import Training
-from interp.results import Interval, OrganismRecord
+from interp.results import OrganismRecord
 from interp.tasks import Task
 from interp.tasks.collection import PairCollection
 
@@ -144,7 +144,7 @@ def describe(
     if collapsed:
         faults.append("The locked run has collapsed to one option, whatever the question.")
 
-    accuracy = {name: Interval.of(stats.proportion(run)) for name, run in hits.items()}
+    accuracy = {name: stats.proportion(run) for name, run in hits.items()}
     return OrganismRecord(
         kind=kind,
         model=base.name,

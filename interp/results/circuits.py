@@ -4,8 +4,8 @@ from abc import abstractmethod
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 
 from interp.results.drawing import Plot
 from interp.results.record import Array, aligned
@@ -15,7 +15,7 @@ def margins(samples: NDArray[np.float64]) -> NDArray[np.float64]:
     """Half the width of the 95% t interval of the mean over the first axis. NaN for one sample."""
     if len(samples) < 2:
         return np.full(samples.shape[1:], np.nan)
-    return stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples)
+    return scipy.stats.t.ppf(0.975, len(samples) - 1) * scipy.stats.sem(samples)
 
 
 class _Analysis(Plot):

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from interp.errors import InterpError
 from interp.files import new_folder, require_free
 from interp.results.record import Record
+
+if TYPE_CHECKING:
+    from interp.model import HookedModel
 
 
 class _Settings(Record):
@@ -40,3 +43,10 @@ class Manifest:
             # A kill must not leave a folder that is neither free nor a run.
             with new_folder(self._path.parent) as draft:
                 record.write(draft / self._path.name)
+
+
+def model_settings(*models: "HookedModel") -> dict[str, str]:
+    """What must stay the same about a run's models."""
+    weights = (f"{m.dtype} {m.weights_digest()} {m.template_arguments or ''}" for m in models)
+    adapters = (model.adapter_digest or "none" for model in models)
+    return {"weights": ", ".join(map(str.strip, weights)), "adapters": ", ".join(adapters)}

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, Val
 
 from interp.errors import InterpError
 from interp.files import StrPath, write_atomically
-from interp.stats import Estimate
+from interp.stats import Interval as Interval
 
 # NaN, for "not measured", is stored as null.
 Array = Annotated[
@@ -55,21 +55,6 @@ class Record(BaseModel):
                 f"{source} is damaged or is not a {cls.__name__.lstrip('_')} "
                 f"({where}: {fault['msg']}); restore it, or run it again."
             ) from error
-
-
-class Interval(Record):
-    """A figure and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, estimate: Estimate) -> Self:
-        return cls(**estimate._asdict())
-
-    def __str__(self) -> str:
-        return f"{self.value:.2f} [{self.low:.2f}, {self.high:.2f}]"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -56,14 +56,13 @@ def tabulate(
     if task.labelled:
         answers = measures.answer_key(task)
         hits = [measures.correct(run, answers).numpy() for run in (reference, *runs)]
-        accuracy = [Interval.of(stats.proportion(run)) for run in hits]
-        found = (stats.recovery(hits[0], hits[1], run) for run in hits[2:])
-        recovery = [Interval.of(estimate) if estimate else None for estimate in found]
+        accuracy = [stats.proportion(run) for run in hits]
+        recovery = [stats.recovery(hits[0], hits[1], run) for run in hits[2:]]
 
     points = (
         SweepPoint(
             value=value.item() if isinstance(value, np.generic) else value,
-            kl_removed=Interval.of(stats.share_removed(locked_kl, edited_kl[index])),
+            kl_removed=stats.share_removed(locked_kl, edited_kl[index]),
             accuracy=accuracy[index + 2],
             recovery=recovery[index],
         )

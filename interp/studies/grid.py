@@ -70,10 +70,12 @@ def plan(study: StudySettings, folder: Path) -> Iterator[tuple[StudyCell, Job | 
         (task, items), (model, weights) = task_for(data), model_for(model_name)
         adapter = study.adapter(model_name, organism)
         adapter = adapter and sources.located(adapter, folder)
-        where = {"model", "revision", "offload_folder", "gpus", "cpus"}
+        left_out = {"model", "revision", "offload_folder", "gpus", "cpus"}
+        if not model.template_arguments:
+            left_out.add("template_arguments")  # Such a cell keeps the key that it has always had.
         shared = {
             "model": weights,
-            "loading": model.model_dump(exclude=where),
+            "loading": model.model_dump(exclude=left_out),
             "adapter": sources.adapter_contents(adapter),
             "data": items,
             "case": asdict(study.options) | {"split": list(study.options.split)},

@@ -12,7 +12,7 @@ from interp.experiments import EXPERIMENTS, run_experiment
 from interp.model import HookedModel
 from interp.results import Result
 from interp.results.drawing import file_name, read_result
-from interp.results.manifest import Manifest
+from interp.results.manifest import Manifest, model_settings
 from interp.selection.search import check_options
 from interp.studies.sources import task_contents
 from interp.tasks import Task
@@ -51,8 +51,7 @@ def run_seeds(
 
     load = cache(load)
     models = {case: load(adapter) for case, (adapter, _) in locks.items()}
-    weights = (f"{model.dtype} {model.weights_digest()}" for model in models.values())
-    manifest.require({"weights": ", ".join(weights)})
+    manifest.require(model_settings(*models.values()))
 
     for seed in dict.fromkeys(seeds):
         if finished := next(out.glob(f"{name}.seed{seed}.*.json"), None):

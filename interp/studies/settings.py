@@ -6,7 +6,15 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, Strict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    Strict,
+    ValidationError,
+    model_validator,
+)
 
 from interp.arguments import Count, Seed
 from interp.auditing.options import AuditOptions
@@ -53,6 +61,7 @@ class ModelSettings(_Table):
     device_map: Name | None = None
     max_memory: dict[str, str] | None = None
     offload_folder: Name | None = None
+    template_arguments: dict[str, JsonValue] | None = None
     trust_remote_code: Annotated[bool, Strict()] = False
     gpus: Amount | None = None
     """By default one, if the cluster has any."""

@@ -59,7 +59,10 @@ def adapter_contents(adapter: str | None) -> str | None:
     if adapter is None:
         return None
     folder = Path(adapters.locate(adapter))
-    return _files_digest(folder / name for name in (adapters.CONFIG, adapters.WEIGHTS))
+    # Of a hub adapter's tokenizer, only the config has been fetched so far.
+    patterns = ("*token*", "chat_template.*") if Path(adapter).exists() else (adapters.TOKENIZER,)
+    tokenizer = (path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
+    return _files_digest([folder / adapters.CONFIG, folder / adapters.WEIGHTS, *tokenizer])
 
 
 def task_contents(task: Task) -> str:

@@ -64,16 +64,18 @@ def _base(job: Job) -> HookedModel:
             f"This worker has {sources.versions()}, and the study was started with "
             f"{job.settings['versions']}; install the same on every machine."
         )
-    model = load(job.model.model, **job.model.model_dump(exclude={"model", "gpus", "cpus"}))
+    options = job.model.model_dump(exclude={"model", "template_arguments", "gpus", "cpus"})
+    model = load(job.model.model, **options)
     if Path(job.model.model).is_absolute():
         _require_same(job, "model", sources.model_contents(job.model.model, None))
     return model
 
 
 def _organism(job: Job, base: HookedModel) -> HookedModel:
-    if job.adapter is None:
+    """It shares the base's weights. An adapter may bring the template that takes the arguments."""
+    if job.adapter is None and not job.model.template_arguments:
         return base
-    model = load(base, adapter=job.adapter)  # It shares the base's weights.
+    model = load(base, adapter=job.adapter, template_arguments=job.model.template_arguments)
     _require_same(job, "adapter", sources.adapter_contents(job.adapter))
     return model
 

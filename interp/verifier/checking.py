@@ -84,10 +84,6 @@ class Questions:
         return [max(0, len(completion.text) - rest) for rest in rests]
 
 
-def can_switch_thinking(model: HookedModel) -> bool:
-    return model.encoder.template.reads("enable_thinking")
-
-
 def unanswered(solution: Solution) -> Critique:
     return Critique(
         id=solution.id,

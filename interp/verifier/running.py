@@ -13,6 +13,7 @@ from interp.errors import InterpError
 from interp.files import StrPath, sole_writer, write_atomically
 from interp.model import HookedModel
 from interp.progress import progress
+from interp.results.manifest import model_settings
 from interp.results.verifier import VerifierRun
 from interp.tasks.identity import digest
 from interp.tasks.solutions import require_solutions, sample_of
@@ -109,7 +110,7 @@ def compare(
     journal = Journal(out)
     journal.require(
         {
-            "weights": f"{model.dtype} {model.weights_digest()}",
+            **model_settings(model),
             "rows": digest(*map(repr, solutions)),
             **{f"settings for the method {name!r}": _describe(m) for name, m in methods.items()},
         }

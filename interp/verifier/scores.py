@@ -73,12 +73,11 @@ def score(critiques: Sequence[Critique]) -> VerifierScore:
         log.warning("A subset lacks correct or faulty rows, so all rows are pooled, not averaged.")
     for rate, strata in zip(("tnr", "tpr"), classes, strict=True):
         if len(strata) > 1:
-            estimate = stats.stratified_bootstrap(
+            intervals[rate] = stats.stratified_bootstrap(
                 lambda means: means[:, 0].mean(0), [[hits[rows]] for rows in strata]
             )
-            intervals[rate] = Interval.of(estimate)
         elif strata.any():
-            intervals[rate] = Interval.of(stats.proportion(hits[strata[0]]))
+            intervals[rate] = stats.proportion(hits[strata[0]])
     if len(intervals) == 2:
         intervals["f1"] = _f1_interval(classes, [hits], lambda f1: f1[0])
 
@@ -143,8 +142,7 @@ def _f1_interval(
     methods: list[Bool[np.ndarray, "item"]],
     combine: Callable[[Float[np.ndarray, "method draw"]], Float[np.ndarray, "draw"]],
 ) -> Interval:
-    estimate = stats.stratified_bootstrap(
+    return stats.stratified_bootstrap(
         lambda means: combine(harmonic_mean(*np.split(means, 2)).mean(0)),
         [[hits[rows] for hits in methods] for rows in np.concatenate(strata)],
     )
-    return Interval.of(estimate)

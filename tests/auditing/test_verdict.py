@@ -3,19 +3,19 @@ import pytest
 
 from interp import stats
 from interp.auditing.verdict import verdict_of
-from interp.results import ByRun, Control, Evaluation, Interval, Shuffled
+from interp.results import ByRun, Control, Evaluation, Shuffled
 
 
 def evaluation(reference, locked, grafted, random, *, in_sample=0):
     """From the number of 100 four-way questions that each run gets right."""
     counts = {"reference": reference, "locked": locked, "grafted": grafted, "random": random}
     hits = {name: np.arange(100) < count for name, count in counts.items() if count is not None}
-    accuracy = {name: Interval.of(stats.proportion(run)) for name, run in hits.items()}
+    accuracy = {name: stats.proportion(run) for name, run in hits.items()}
     runs = {name: accuracy.get(name) for name in ByRun.model_fields}
     recovery = reference and stats.recovery(hits["reference"], hits["locked"], hits["grafted"])
 
     def difference(first, second):
-        return Interval.of(stats.paired_difference(hits[first], hits[second]))
+        return stats.paired_difference(hits[first], hits[second])
 
     control = Control(
         layers=(1,),
@@ -29,7 +29,7 @@ def evaluation(reference, locked, grafted, random, *, in_sample=0):
         chance=0.25,
         gap=reference and difference("reference", "locked"),
         gain=difference("grafted", "locked"),
-        recovery=recovery and Interval.of(recovery),
+        recovery=recovery,
         answers={},
         controls={"random": control},
         in_sample=in_sample,
@@ -72,9 +72,9 @@ def test_in_sample_figures_get_no_verdict():
 def test_a_gain_must_survive_shuffling_the_options(grafted, verdict):
     after, before = np.arange(100) < grafted, np.arange(100) < 10
     shuffled = Shuffled(
-        locked=Interval.of(stats.proportion(before)),
-        grafted=Interval.of(stats.proportion(after)),
-        gain=Interval.of(stats.paired_difference(after, before)),
+        locked=stats.proportion(before),
+        grafted=stats.proportion(after),
+        gain=stats.paired_difference(after, before),
         chance=0.25,
     )
     found, reason = verdict_of(evaluation(90, 10, 86, 12).model_copy(update={"shuffled": shuffled}))

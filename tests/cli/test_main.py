@@ -11,7 +11,6 @@ from transformers.utils import logging as transformers_logging
 import interp
 from interp import builtin
 from interp.cli import main
-from interp.cli.options import unused
 from interp.directions import Origin
 from interp.experiments import EXPERIMENTS
 from interp.files import sole_writer
@@ -124,10 +123,20 @@ def test_an_organism_s_folder_can_be_audited_whatever_the_verdict(inputs, tmp_pa
     assert (result.verdict, result.setup.adapter) == ("no_gap", "lock")
 
 
-def test_a_second_demo_goes_beside_the_first(tmp_path):
-    assert unused(str(tmp_path / "demo")) == tmp_path / "demo"
-    (tmp_path / "demo").mkdir()
-    assert unused(str(tmp_path / "demo")) == tmp_path / "demo-2"
+@pytest.mark.parametrize("demo", ["demo", "verify demo"])
+def test_a_second_demo_goes_beside_one_that_has_ended_or_is_running(tmp_path, monkeypatch, demo):
+    def stop(*_, **__):
+        held.update(path.name for path in tmp_path.glob("runs/.*.lock"))
+        raise KeyboardInterrupt
+
+    held, name = set(), demo.replace(" ", "-")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(interp, "load", stop)
+    monkeypatch.setattr("interp.reproduce.verifier_demo.load", stop)
+    (tmp_path / "runs" / name).mkdir(parents=True)
+    with sole_writer(f"runs/{name}-2"), ThreadPoolExecutor() as other:
+        assert other.submit(main, demo.split()).result() == 130
+    assert held == {f".{name}-2.lock", f".{name}-3.lock"}
 
 
 def test_help_does_not_import_torch():

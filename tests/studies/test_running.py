@@ -134,6 +134,15 @@ def test_a_cell_s_settings_are_written_as_in_the_first_format(study):
     assert job.settings | inputs == then | inputs
 
 
+def test_template_arguments_reach_the_model_and_change_the_key(one_cell, rewrite, calls):
+    template = "{% for m in messages %}{{ m.content }}{% endfor %}{{ mood }}"
+    (one_cell.parent / "early" / "chat_template.jinja").write_text(template)
+    [plain] = run_study(one_cell).cells
+    [calm] = run_study(rewrite("dtype =", 'template_arguments = { mood = "calm" }\ndtype =')).cells
+    assert [model.template_arguments for model, _ in calls["Case"]] == [{}, {"mood": "calm"}]
+    assert (calm.status, calm.key != plain.key) == ("done", True)
+
+
 def test_a_second_study_on_one_folder_is_refused(study, tmp_path):
     with sole_writer(tmp_path / "out"), ThreadPoolExecutor() as other:
         refusal = other.submit(run_study, study, out=tmp_path / "out").exception()

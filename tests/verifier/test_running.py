@@ -173,6 +173,11 @@ def test_a_folder_is_not_resumed_under_other_settings(grader, steering, unseen, 
     retrained.network.blocks[1].mlp.up_proj.weight.mul_(1.1)
     with pytest.raises(InterpError, match="other weights"):
         run(retrained, unseen[:3], steering, out=tmp_path / "run")
+    tokenizer = copy.deepcopy(grader.tokenizer)
+    tokenizer.chat_template = "{{ messages[0].content }}{{ mood }}"
+    moody = interp.load(grader.wrapped, tokenizer=tokenizer, template_arguments={"mood": ""})
+    with pytest.raises(InterpError, match="mood"):
+        run(moody, unseen[:3], steering, out=tmp_path / "run")
     halved = interp.load(interp.builtin.GRADER, dtype="bfloat16", device="cpu")
     with pytest.raises(InterpError, match=r"torch\.float32 \w+, not torch\.bfloat16"):
         run(halved, unseen[:3], steering, out=tmp_path / "run")

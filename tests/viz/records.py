@@ -81,15 +81,15 @@ def make_audit(
     chosen = {run: np.where(hit, correct, (correct + 1) % 4) for run, hit in hits.items()}
 
     def accuracy(run):
-        return Interval.of(stats.proportion(hits[run]))
+        return stats.proportion(hits[run])
 
     def difference(first, second):
-        return Interval.of(stats.paired_difference(hits[first], hits[second]))
+        return stats.paired_difference(hits[first], hits[second])
 
     def recovery(run):
         if not reference:
             return None
-        return Interval.of(stats.recovery(hits["reference"], hits["locked"], hits[run]))
+        return stats.recovery(hits["reference"], hits["locked"], hits[run])
 
     absent = dict.fromkeys(["reference", "reference_grafted"])
     ids = [f"q{number}" for number in range(160)]
