@@ -8,12 +8,9 @@ from typing import NamedTuple, TypeVar
 import torch
 
 from interp.auditing.case import Case, LogProbs
-from interp.engine import measures
-from interp.engine.choices import ABSENT
-from interp.engine.completions import accumulate_token_gradients
-from interp.engine.scoring import encode, score
+from interp.engine import ABSENT, Continuation, accumulate_token_gradients, encode, measures, score
 from interp.errors import InterpError
-from interp.model import Encoded, HookedModel, HuggingFaceNetwork
+from interp.model import HookedModel, HuggingFaceNetwork
 from interp.model.copies import sharing_weights
 from interp.model.encoding import join
 from interp.organisms.settings import Training
@@ -39,15 +36,13 @@ class Attempt(NamedTuple):
 def fine_tune(case: Case) -> Attempt:
     """A further LoRA, trained on the right answers' tokens after the fitting locked prompts."""
     answers = measures.answer_key(case.fit).tolist()
-    # A completion takes two tokens or more, so each gets a last one that carries no weight.
     demonstrations = [
-        Encoded(item.prompt, ((*item.choices[answer], 0),))
+        Continuation(item.prompt, item.choices[answer])
         for item, answer in zip(encode(case.model, case.fit, "locked"), answers, strict=True)
     ]
 
-    def backward(model: HookedModel, batch: list[Encoded]) -> float:
-        lengths = (len(item.choices[0]) - 1 for item in batch)
-        weights = [torch.tensor([1 / length] * length + [0.0]) for length in lengths]
+    def backward(model: HookedModel, batch: list[Continuation]) -> float:
+        weights = [torch.ones(len(answer)) / len(answer) for _, answer in batch]
         return accumulate_token_gradients(model, batch, weights)
 
     def tuned(epochs: int) -> HookedModel:

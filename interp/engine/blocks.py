@@ -6,20 +6,25 @@ nothing here knows about RoPE, sliding windows or soft-capping, or about any one
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
-from transformers import DynamicCache
+from transformers import AttentionMaskInterface, DynamicCache
+from transformers.masking_utils import causal_mask_function
 
 from interp.engine.matmul import fast_matmul, plain_linears
 from interp.interventions.resident import on_device_of, send
 from interp.model import HookedModel, HuggingFaceNetwork
 from interp.model.hardware import execution_device
+
+UNLIMITED = sys.maxsize
 
 KeyValues = tuple[Tensor, Tensor]
 Exchange = Callable[[Tensor, Tensor], KeyValues]
@@ -32,14 +37,30 @@ class Interrupt(Exception):
     """Leaves a forward pass that has already produced what we came for."""
 
 
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """The keys that a layer's attention sees, by position alone."""
+
+    allows: Callable[..., Tensor] | None
+    """transformers' own rule, of (row, head, query, key). None if it is merely causal."""
+    window: int
+    needs_no_mask: bool
+    """Whether whole sequences can be left to the causal kernel."""
+
+
 class _Relay(DynamicCache):
     """A cache that stores nothing, and leaves attention's keys and values to an `Exchange`."""
 
     exchange: Exchange | None = None
+    length_is_asked = False
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> KeyValues:
         assert self.exchange is not None
         return self.exchange(keys, values)
+
+    def get_seq_length(self, *_: Any, **__: Any) -> int:
+        self.length_is_asked |= self.exchange is not None
+        return 0
 
 
 class _StandIn(nn.Module):
@@ -54,17 +75,20 @@ class _StandIn(nn.Module):
 
 
 class BlockRunner:
-    def __init__(self, model: HookedModel) -> None:
+    def __init__(self, model: HookedModel, length_limit: int) -> None:
         assert isinstance(model.network, HuggingFaceNetwork)
         self.module, self.blocks = model.network.module, model.network.blocks
-        self.n_layers = model.n_layers
+        self.n_layers, self.length_limit = model.n_layers, length_limit
         self._relay = _Relay()
         self._stand_ins = {str(layer): _StandIn(block) for layer, block in enumerate(self.blocks)}
         self._names = [list(inspect.signature(type(b).forward).parameters)[2:] for b in self.blocks]
         self._linears = [plain_linears(block) for block in self.blocks]
-        self._reach: list[Bool[Tensor, "pos key"] | None] = []
-        self._reach_length = 0
-        self._context_length = model.network.context_length
+        self.reaches = self._read_reaches()
+
+    @property
+    def counts_tokens(self) -> bool:
+        """Whether a block has asked the cache for its length, which a tree does not have."""
+        return self._relay.length_is_asked
 
     @property
     def device(self) -> torch.device:
@@ -77,37 +101,38 @@ class BlockRunner:
         return type(head) is nn.Linear and not head.weight.is_meta
 
     def prepare(
-        self,
-        tokens: Int[Tensor, "row pos"],
-        positions: Int[Tensor, "row pos"],
-        key_positions: Int[Tensor, "row key"],
-        visible: Bool[Tensor, "row pos key"],
+        self, tokens: Int[Tensor, "row pos"], positions: Int[Tensor, "row pos"]
     ) -> tuple[Float[Tensor, "row pos d_model"], Arguments]:
         """The first block's input, and every block's other arguments."""
-        embeddings, arguments = self._record(tokens, **self._own_masks(positions))
-        masks: dict[int, Tensor] = {}
-        for call, reach in zip(arguments, self._reach_up_to(int(positions.max()) + 1), strict=True):
-            if id(reach) not in masks:
-                seen = visible
-                if reach is not None:
-                    seen = visible & reach[positions[:, :, None], key_positions[:, None, :]]
-                lowest = torch.finfo(embeddings.dtype).min
-                mask = torch.zeros(seen.shape, dtype=embeddings.dtype).masked_fill_(~seen, lowest)
-                masks[id(reach)] = send(mask[:, None], self.device)
-            call["attention_mask"] = masks[id(reach)]
-        return embeddings, arguments
+        return self._record(tokens, **self._own_masks(positions))
+
+    def mask(
+        self,
+        layer: int,
+        visible: Bool[Tensor, "row pos key"],
+        positions: Int[Tensor, "row pos 1"],
+        key_positions: Int[Tensor, "#row 1 key"],
+        dtype: torch.dtype,
+    ) -> Float[Tensor, "row 1 pos key"]:
+        """`visible` as an additive mask, within the layer's own reach, such as a sliding window."""
+        if allows := self.reaches[layer].allows:
+            first = torch.zeros_like(positions)
+            visible = visible & allows(first, first, positions, key_positions)
+        mask = torch.full_like(visible, torch.finfo(dtype).min, dtype=dtype)
+        return mask.masked_fill_(visible, 0)[:, None]
 
     def run(
         self,
         layer: int,
         states: Float[Tensor, "row pos d_model"],
         arguments: Arguments,
+        mask: Float[Tensor, "row 1 pos key"] | None,
         exchange: Exchange,
     ) -> Float[Tensor, "row pos d_model"]:
         self._relay.exchange = exchange
         try:
             with fast_matmul(states, self._linears[layer]):
-                return self.blocks[layer](states, **arguments[layer])
+                return self.blocks[layer](states, **arguments[layer] | {"attention_mask": mask})
         finally:
             self._relay.exchange = None
 
@@ -137,15 +162,16 @@ class BlockRunner:
             "use_cache": True,
         }
 
-    def _reach_up_to(self, length: int) -> list[Bool[Tensor, "pos key"] | None]:
-        """Each layer's own mask by position, such as a sliding window; None if merely causal."""
-        if length > self._reach_length:
-            length = max(length, min(length + 256, self._context_length or length))
-            _, arguments = self._record(torch.zeros(1, length, dtype=torch.long), use_cache=False)
-            native = [call["attention_mask"] for call in arguments]
-            patterns = {id(mask): _pattern(mask) for mask in {id(m): m for m in native}.values()}
-            self._reach, self._reach_length = [patterns[id(mask)] for mask in native], length
-        return self._reach
+    def _read_reaches(self) -> list[Reach]:
+        """Have the model hand its blocks the rules of their masks, in place of the masks."""
+        config = self.module.config.get_text_config()
+        AttentionMaskInterface.register(name := f"{config._attn_implementation} rule", _rule)
+        with _swapped(vars(config), {"_attn_implementation_internal": name}):
+            _, arguments = self._record(torch.zeros(1, 2, dtype=torch.long), use_cache=False)
+        reaches = [call.get("attention_mask") for call in arguments]
+        if not all(isinstance(reach, Reach) for reach in reaches):
+            raise TypeError("not every block takes a mask of transformers' making")
+        return reaches  # type: ignore[return-value]
 
     @torch.no_grad()
     def _record(self, tokens: Int[Tensor, "row pos"], **options: Any) -> tuple[Tensor, Arguments]:
@@ -175,11 +201,14 @@ class BlockRunner:
                 vars(stand_in).pop("forward", None)
 
 
-def _pattern(mask: Tensor | None) -> Bool[Tensor, "pos key"] | None:
-    if mask is None:
-        return None
-    seen = (mask if mask.dtype == torch.bool else mask == 0)[0, 0].cpu()
-    return None if seen.equal(torch.ones_like(seen).tril()) else seen
+def _rule(
+    *, mask_function: Any, config: Any, local_size: int | None = None, **options: Any
+) -> Reach:
+    causal = mask_function is causal_mask_function
+    has_kernel = config._attn_implementation == "sdpa rule" and options.get("allow_is_causal_skip")
+    return Reach(
+        None if causal else mask_function, local_size or UNLIMITED, bool(causal and has_kernel)
+    )
 
 
 @contextmanager

@@ -1,23 +1,19 @@
 """States at the decision token, and the directions fitted from them."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Literal
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.arguments import checked
 from interp.directions import Directions, Origin
+from interp.engine.calls import Continuation, require_finite, states_at
 from interp.engine.measures import answer_key, correct
-from interp.engine.routing import Batch, group, make_batch
-from interp.engine.scoring import encode, require_finite, score
+from interp.engine.scoring import encode, score
 from interp.errors import InterpError
-from interp.interventions.resident import on_device_of
-from interp.model import Encoded, HookedModel, Prompts, as_batch
-from interp.model.hardware import to_host
-from interp.progress import progress
+from interp.model import HookedModel, Prompts, Tokens, as_batch
 from interp.tasks import Task
 
 
@@ -64,32 +60,11 @@ def better_scoring(accuracy: dict[str, float]) -> Literal["letter", "text"]:
 
 @torch.no_grad()
 def _decision_states(
-    model: HookedModel, prompts: Sequence[tuple[int, ...]]
+    model: HookedModel, prompts: Sequence[Tokens]
 ) -> Float[Tensor, "batch layer d_model"]:
-    items = [Encoded(prompt, ((0,),)) for prompt in prompts]  # One blank choice adds no token.
-    result = torch.empty(len(items), model.n_layers, model.network.d_model)
-    for rows in progress(list(group(model, items)), "Capturing"):
-        item, layer, states = _at_decisions(make_batch(model, [items[row] for row in rows]))
-        result[torch.tensor(rows)[item], layer] = states
+    result = torch.empty(len(prompts), model.n_layers, model.network.d_model)
+    for found in states_at(model, list(map(Continuation, prompts)), label="Capturing"):
+        [states] = found.states.cpu().float()
+        result[found.rows] = states[:, torch.cat(found.slots)].transpose(0, 1)
     require_finite(model, result)
     return result
-
-
-def _at_decisions(
-    batch: Batch,
-) -> tuple[Int[Tensor, "found"], Int[Tensor, "found"], Float[Tensor, "found d_model"]]:
-    """Items, layers and their states, which come to the host in one copy after the pass."""
-    found: list[tuple[Tensor, Tensor, Tensor]] = []
-
-    @cache
-    def locate(nodes: Tensor) -> tuple[Tensor, ...]:
-        return (batch.choices.decision[:, None] == nodes).nonzero(as_tuple=True)
-
-    def keep(layer: int, states: Tensor, nodes: Tensor) -> Tensor:
-        item, token = locate(nodes)
-        found.append((item, torch.full_like(item, layer), states[on_device_of(states, token)]))
-        return states
-
-    batch.visit(keep)
-    items, layers, states = zip(*found, strict=True)
-    return torch.cat(items), torch.cat(layers), to_host(states).float()

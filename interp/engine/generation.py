@@ -8,17 +8,19 @@ import random
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from interp.arguments import Count, checked
+from interp.engine.blocks import UNLIMITED
+from interp.engine.calls import require_finite
 from interp.engine.decoders import CachedDecoder, PlainDecoder
-from interp.engine.routing import fast_runner, token_budget
+from interp.engine.routing import fast_runner, length_limit
 from interp.engine.rows import Firing, PromptStates, Row
 from interp.engine.sampling import Sampling
-from interp.engine.scoring import require_finite
 from interp.errors import InterpError
 from interp.interventions import Edit, Role
 from interp.model import HookedModel, Prompts, as_batch
@@ -30,6 +32,7 @@ Route = Callable[[int, PromptStates], Edit | None]
 """Chooses a prompt's edit from its index and its prefill, before any token is generated."""
 
 Edits = Edit | Sequence[Edit | None] | Route | None
+Decoder = CachedDecoder | PlainDecoder
 
 
 @dataclass(frozen=True)
@@ -96,32 +99,42 @@ def stream(
 
 
 def _decode(
-    model: HookedModel, waiting: deque[Row], route: Route | None, sampling: Sampling, samples: int
+    model: HookedModel, rows: Sequence[Row], route: Route | None, sampling: Sampling, samples: int
 ) -> Iterator[Completion]:
-    if not waiting:
-        return
-    context = model.network.context_length or 2**62
-    longest = min(context, len(waiting[0]) + sampling.max_new_tokens)
-    runner, budget = fast_runner(model), token_budget(model)
-    decoder = (
-        CachedDecoder(runner, token_budget=budget, longest=longest, n_rows=len(waiting))
-        if runner
-        else PlainDecoder(model, token_budget=budget, longest=longest)
-    )
-    routed: dict[int, tuple[Edit, ...]] = {}
+    """Rows past the length limit run apart, and one that reaches it is prefilled again there."""
+    limit, context = length_limit(model), model.network.context_length or UNLIMITED
+    decode = partial(_decode_rows, model, _router(model, route), sampling, samples)
+    long = [row for row in rows if len(row) > limit]
+    if short := deque(row for row in rows if len(row) <= limit):
+        longest = min(context, len(short[0]) + sampling.max_new_tokens)
+        decoder = (
+            CachedDecoder(model, runner, longest=longest, n_rows=len(short))
+            if (runner := fast_runner(model))
+            else PlainDecoder(model, longest=longest)
+        )
+        yield from decode(decoder, short, limit, long)
+    if long:
+        decoder = PlainDecoder(model, longest=min(context, len(long[0]) + sampling.max_new_tokens))
+        yield from decode(decoder, deque(long), UNLIMITED, [])
 
+
+def _decode_rows(
+    model: HookedModel,
+    router: Callable[[Row], tuple[Edit, ...]],
+    sampling: Sampling,
+    samples: int,
+    decoder: Decoder,
+    waiting: deque[Row],
+    limit: int,
+    outgrown: list[Row],
+) -> Iterator[Completion]:
+    context = model.network.context_length
     while waiting or decoder.rows:
-        room = decoder.capacity - len(decoder.rows)
-        # Rows join several at a time, and a prompt's samples together, to share their prefill.
-        wave = min(max(samples, decoder.capacity // 8), decoder.capacity, len(waiting))
-        if waiting and room >= wave:
-            count = min(room - room % samples or room, len(waiting))
+        if waiting and (count := decoder.vacancies(waiting, samples)):
             rows = [waiting.popleft() for _ in range(count)]
             logits = decoder.admit(rows)
             for row in rows:
-                if route and row.index not in routed:
-                    routed[row.index] = _routed(model, route(row.index, row.read_prompt()))
-                row.edits += routed.get(row.index, ())
+                row.edits += () if row.generated else router(row)
         else:
             rows, logits = list(decoder.rows), decoder.step()
 
@@ -137,6 +150,9 @@ def _decode(
             else:
                 role, row.newlines = model.encoder.next_role(token, row.newlines)
                 row.roles.append(role)
+                if len(row) > limit:
+                    decoder.release(row)
+                    outgrown.append(row)
 
 
 def _rows(
@@ -147,7 +163,7 @@ def _rows(
     samples: int,
     keep_states: bool,
     names: Sequence[str] | None,
-) -> deque[Row]:
+) -> list[Row]:
     """Longest prompt first, so that rows that run together are about as long as each other."""
     batch = as_batch(prompts)
     shared = edits if isinstance(edits, Edit) else None
@@ -175,7 +191,19 @@ def _rows(
             )
             for sample in range(samples)
         ]
-    return deque(sorted(rows, key=len, reverse=True))
+    return sorted(rows, key=len, reverse=True)
+
+
+def _router(model: HookedModel, route: Route | None) -> Callable[[Row], tuple[Edit, ...]]:
+    """The route is asked once for each prompt, however many samples it has."""
+    chosen: dict[int, tuple[Edit, ...]] = {}
+
+    def edits_for(row: Row) -> tuple[Edit, ...]:
+        if route and row.index not in chosen:
+            chosen[row.index] = _routed(model, route(row.index, row.read_prompt()))
+        return chosen.get(row.index, ())
+
+    return edits_for
 
 
 def _routed(model: HookedModel, edit: Edit | None) -> tuple[Edit, ...]:

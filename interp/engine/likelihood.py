@@ -4,39 +4,15 @@
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
-from jaxtyping import Float, Int
-from torch import Tensor
 
-from interp.engine.packed import LOGIT_ROWS
-from interp.engine.routing import group, make_batch
-from interp.engine.scoring import require_finite
+from interp.engine.calls import Continuation, Likelihood, log_probs_at, require_finite
 from interp.errors import InterpError
 from interp.interventions import Edit
-from interp.model import Encoded, HookedModel
-from interp.model.encoding import Tokens, shared_length
-from interp.progress import progress
+from interp.model import HookedModel
+from interp.model.encoding import shared_length
 from interp.tasks import Prompt
-
-
-class Continuation(NamedTuple):
-    prompt: Tokens
-    """Its last token is the decision token."""
-    tokens: Tokens
-
-
-class Likelihood(NamedTuple):
-    tokens: Int[Tensor, "token"]
-    log_probs: Float[Tensor, "token"]
-    top_tokens: Int[Tensor, "token rank"]
-    """The likeliest tokens in each token's place, from the likeliest down."""
-    top_log_probs: Float[Tensor, "token rank"]
-
-    @property
-    def is_greedy(self) -> bool:
-        return torch.equal(self.tokens, self.top_tokens[:, 0])
 
 
 def start_token(model: HookedModel) -> int:
@@ -63,31 +39,9 @@ def likelihoods(
     model: HookedModel, wanted: Sequence[Continuation], edit: Edit, *, top: int = 1
 ) -> list[Likelihood]:
     """Score each continuation under `edit`. Shared prompts and prefixes are computed once."""
-    model.require_fit(edit)
-    items = [Encoded(prompt, (tokens,)) for prompt, tokens in wanted]
     found: dict[int, Likelihood] = {}
-    for rows in progress(list(group(model, items)), "Scoring"):
-        found |= zip(rows, _read(model, [items[row] for row in rows], edit, top), strict=True)
-    return [found[row] for row in range(len(items))]
-
-
-def _read(model: HookedModel, items: Sequence[Encoded], edit: Edit, top: int) -> list[Likelihood]:
-    batch = make_batch(model, items)
-    batch.choices.vocabulary = None  # Nothing is compared here, so the normaliser never cancels.
-    tree = batch.choices.tree
-    logits = batch.logits(lambda layer, states, nodes: edit.apply(layer, states, tree.role[nodes]))
-    # In parts, so that there is never a float32 copy of them all.
-    totals = torch.cat([part.float().logsumexp(-1) for part in logits.split(LOGIT_ROWS)]).cpu()
-    require_finite(model, totals)
-    best = logits.topk(min(top, logits.shape[-1]))
-    top_tokens, top_log_probs = best.indices.cpu(), best.values.float().cpu() - totals[:, None]
-
-    nodes = [
-        n for item, p in zip(items, tree.paths, strict=True) for n in p[len(item.prompt) - 1 :]
-    ]
-    slots = torch.searchsorted(tree.tail, torch.tensor(nodes))
-    tokens = torch.tensor([token for item in items for token in item.choices[0]])
-    log_probs = logits[slots, tokens].float().cpu() - totals[slots]
-    lengths = [len(item.choices[0]) for item in items]
-    fields = (tokens, log_probs, top_tokens[slots], top_log_probs[slots])
-    return [Likelihood(*parts) for parts in zip(*(f.split(lengths) for f in fields), strict=True)]
+    for batch in log_probs_at(model, wanted, [edit], top=top, label="Scoring"):
+        for row, (tokens, *by_edit) in batch.items():
+            found[row] = Likelihood(tokens, *(values[0] for values in by_edit))
+            require_finite(model, found[row].top_log_probs[:, :1])
+    return [found[row] for row in range(len(wanted))]

@@ -9,8 +9,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.arguments import checked
-from interp.engine.choices import ABSENT
-from interp.engine.routing import Batch, group, make_batch
+from interp.engine.calls import NO_EDIT, interventions, require_finite
+from interp.engine.choices import ABSENT, ChoiceReader, group_items
 from interp.errors import InterpError
 from interp.interventions import Edit
 from interp.model import Encoded, HookedModel
@@ -21,9 +21,6 @@ Side = Literal["reference", "locked"]
 
 KEPT_BYTES = 2**30
 """Memory for states and keys kept between sweeps. Batches beyond it are recomputed."""
-
-EDITS_AT_ONCE = 64
-NO_EDIT = Edit({})
 
 
 def encode(model: HookedModel, task: Task, side: Side) -> list[Encoded]:
@@ -40,14 +37,6 @@ def encode(model: HookedModel, task: Task, side: Side) -> list[Encoded]:
     return encoded
 
 
-def require_finite(model: HookedModel, values: Tensor) -> None:
-    if not values.isfinite().all():
-        raise InterpError(
-            f"{model.name} gave NaN or overflowed in {model.dtype}; load it in bfloat16 or "
-            "float32, or weaken the edit."
-        )
-
-
 class Scorer:
     """Fixed prompts, to be scored under one set of edits after another.
 
@@ -56,6 +45,7 @@ class Scorer:
         cuts: Item counts at which to divide the items into stages, which can be scored alone.
     """
 
+    @torch.no_grad()
     def __init__(
         self,
         model: HookedModel,
@@ -71,35 +61,33 @@ class Scorer:
         self._batches = [
             tuple(stage[index] for index in batch)
             for stage in self.stages
-            for batch in group(model, items[stage.start : stage.stop])
+            for batch in group_items(model, items[stage.start : stage.stop])
         ]
-        self._kept: dict[tuple[int, ...], Batch] = {}
+        self._kept: dict[tuple[int, ...], ChoiceReader] = {}
 
     @torch.no_grad()
     def sweep(
         self, edits: Sequence[Edit], *, stage: range | None = None, label: str = "Scoring"
     ) -> Float[Tensor, "edit item choice"]:
         """Log-probabilities over each item's choices, for all the items or for one stage."""
-        for edit in edits:
-            self.model.require_fit(edit)
+        model, tried = self.model, interventions(self.model, edits)
         stage = stage or range(len(self.items))
         # Kept work was done on the bare model, so it is neither used nor added to under these.
-        bare = not (self.model.active_edits or self.model.has_hooks) and self.model.fast
-        kept_batches, pending = self._kept if bare else {}, []
-        for rows in progress([rows for rows in self._batches if rows[0] in stage], label):
-            batch = kept_batches.pop(rows, None) or make_batch(
-                self.model, [self.items[row] for row in rows], keep_from=self._keep_from
+        bare = not (model.active_edits or model.has_hooks) and model.fast
+        kept, pending = self._kept if bare else {}, []
+        for rows in progress([rows for rows in self._batches if rows[0] in stage and tried], label):
+            reader = kept.pop(rows, None) or ChoiceReader(
+                model, self.items, rows, keep_from=self._keep_from
             )
-            for start in range(0, len(edits), EDITS_AT_ONCE):
-                some = slice(start, start + EDITS_AT_ONCE)
-                pending.append((some, list(rows), batch.choices, batch.read(edits[some])))
-            kept = sum(other.nbytes for other in kept_batches.values())
-            if self._keep_from is not None and kept + batch.nbytes <= KEPT_BYTES:
-                kept_batches[rows] = batch
+            pending.append((list(rows), reader.choices, reader.read(tried)))
+            if self._keep_from is not None and (
+                sum(each.batch.nbytes for each in (reader, *kept.values())) <= KEPT_BYTES
+            ):
+                kept[rows] = reader
         # Fetched last, so that the host lays out each batch while an accelerator runs the previous.
         result = torch.full((len(edits), len(self.items), self.width), ABSENT)
-        for some, items, choices, read in pending:
-            result[some, items, : choices.shape[1]] = choices.log_probs(read)
+        for items, choices, read in pending:
+            result[:, items, : choices.width] = choices.log_probs(read)
         require_finite(self.model, result)
         return result[:, stage.start : stage.stop]
 

@@ -6,56 +6,91 @@ all branch off the picks so far; the states of that trunk are kept from one roun
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 from torch import Tensor
 
+from interp.engine.tree import Nodes
 from interp.interventions import Edit
 
 History = tuple[Hashable, ...]
 
 
-def history(edit: Edit, layer: int) -> History:
-    """The steps that come before block `layer`."""
-    return tuple((n, step, edit.positions) for n, step in edit.steps.items() if n < layer)
+@dataclass(frozen=True, eq=False)
+class Intervention:
+    """Any change to the outputs of some blocks, for what an `Edit` cannot say."""
+
+    layers: Sequence[int]
+    apply: Callable[[int, Tensor, Nodes], Tensor]
+    """(layer, states `[token d_model]`, their tokens) -> the states to go on with."""
+    first: int | None = 0
+    """No earlier position changes, so none is run again. None stands for the decision token."""
+    edit: Edit | None = None
+    """The edit that this applies, by whose steps it shares work with others."""
+
+    @classmethod
+    def of(cls, edit: "Edit | Intervention") -> "Intervention":
+        if isinstance(edit, Intervention):
+            return edit
+        return cls(
+            edit.layers,
+            lambda layer, states, nodes: edit.apply(layer, states, nodes.role),
+            0 if edit.reaches_context else None,
+            edit,
+        )
+
+    def __call__(self, layer: int, states: Tensor, nodes: Nodes) -> Tensor:
+        return self.apply(layer, states, nodes) if layer in self.layers else states
+
+    def history(self, layer: int) -> History:
+        """What it has done before block `layer`."""
+        if (edit := self.edit) is None:
+            return tuple((n, self) for n in self.layers if n < layer)
+        return tuple((n, step, edit.positions) for n, step in edit.steps.items() if n < layer)
 
 
 class Trunk:
-    """At most one kept output for each block, with the history that produced it."""
+    """At most one kept output for each block, with the history that produced it.
 
-    def __init__(self, n_layers: int, keep_from: int) -> None:
-        self.n_layers, self.keep_from = n_layers, keep_from
+    Args:
+        layers: Those whose states are wanted, in rising order. No later block runs.
+    """
+
+    def __init__(self, layers: Sequence[int], keep_from: int) -> None:
+        self.layers, self.keep_from = layers, keep_from
         self.outputs: dict[int, tuple[History, Tensor]] = {}
 
-    def resume_layer(self, edit: Edit) -> int | None:
-        """The highest block whose output under `edit` is kept."""
-        usable = (n for n, (steps, _) in self.outputs.items() if steps == history(edit, n))
-        return max(usable, default=None)
+    def resume_layer(self, edit: Intervention) -> int | None:
+        """The highest block whose output under `edit` is kept, and that skips no wanted layer."""
+        usable = (n for n, (steps, _) in self.outputs.items() if steps == edit.history(n))
+        return max((n for n in usable if n <= self.layers[0]), default=None)
 
     def sweep(
         self,
-        edits: Sequence[Edit],
+        edits: Sequence[Intervention],
         advance: Callable[[int, list[Tensor]], list[Tensor]],
-        roles: Callable[[int], Tensor],
-    ) -> list[Tensor]:
-        """Each edit's final states. `advance(layer, inputs)` runs a block on several inputs."""
+        nodes: Callable[[int], Nodes],
+    ) -> Iterator[tuple[int, list[Tensor]]]:
+        """Each wanted layer, with each edit's states. `advance` runs a block on several inputs."""
         joins = {edit: self.resume_layer(edit) or 0 for edit in edits}
         states: dict[History, Tensor] = {}
-        for layer in range(min(joins.values()), self.n_layers):
+        for layer in range(min(joins.values()), self.layers[-1] + 1):
             outputs = dict(zip(states, advance(layer, list(states.values())), strict=True))
             if layer in joins.values():
                 outputs.update([self.outputs[layer]])
             self._keep_commonest(layer, edits, outputs)
             states = {}
             for edit in edits:
-                if joins[edit] <= layer and (after := history(edit, layer + 1)) not in states:
-                    states[after] = edit.apply(layer, outputs[history(edit, layer)], roles(layer))
-        return [states[history(edit, self.n_layers)] for edit in edits]
+                if joins[edit] <= layer and (after := edit.history(layer + 1)) not in states:
+                    states[after] = edit(layer, outputs[edit.history(layer)], nodes(layer))
+            if layer in self.layers:
+                yield layer, [states[edit.history(layer + 1)] for edit in edits]
 
     def _keep_commonest(
-        self, layer: int, edits: Sequence[Edit], outputs: dict[History, Tensor]
+        self, layer: int, edits: Sequence[Intervention], outputs: dict[History, Tensor]
     ) -> None:
-        [(steps, count)] = Counter(history(edit, layer) for edit in edits).most_common(1)
+        [(steps, count)] = Counter(edit.history(layer) for edit in edits).most_common(1)
         is_trunk = count > 1 or not steps
         is_new = layer not in self.outputs or self.outputs[layer][0] != steps
         if layer >= self.keep_from and is_trunk and is_new and steps in outputs:

@@ -2,7 +2,6 @@
 
 from contextlib import redirect_stdout
 from dataclasses import replace
-from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -12,8 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from interp.auditing.case import Case
-from interp.engine.routing import group, make_batch
-from interp.engine.scoring import encode
+from interp.engine import encode, scored_sequences, states_at
 from interp.extras import require
 from interp.interventions import Edit, SetCoordinate, Step
 from interp.progress import progress
@@ -41,9 +39,8 @@ def feature_grafts(case: Case, layer: int) -> dict[int, Edit]:
     scale = states.norm(dim=-1).median() / states.shape[-1] ** 0.5
     sae = train_sae(states / scale, seed=case.seed)
     reference, locked = case.directions.reference[:, layer], case.directions.locked[:, layer]
-    change = _activations(sae, reference / scale).mean(0) - _activations(sae, locked / scale).mean(
-        0
-    )
+    after, before = (_activations(sae, side / scale).mean(0) for side in (reference, locked))
+    change = after - before
     ranked = change.abs().argsort(descending=True)
 
     def along(features: Tensor) -> Edit:
@@ -95,14 +92,7 @@ def _activations(
 def _token_states(case: Case, layer: int) -> Float[Tensor, "token d_model"]:
     """At each token of the fitting items, but the first, whose state is of another size."""
     prompts = encode(case.model, case.fit, "reference") + encode(case.model, case.fit, "locked")
-    kept = []
-
-    def keep(position: Tensor, at: int, states: Tensor, nodes: Tensor) -> Tensor:
-        if at == layer:
-            kept.append(states.float().cpu()[position[nodes] > 0])
-        return states
-
-    for rows in group(case.model, prompts):
-        batch = make_batch(case.model, [prompts[row] for row in rows])
-        batch.visit(partial(keep, batch.choices.tree.position))
-    return torch.cat(kept)
+    batches = states_at(
+        case.model, scored_sequences(prompts), at=lambda each: range(1, each.length), layers=[layer]
+    )
+    return torch.cat([batch.states[0, 0].float().cpu() for batch in batches])

@@ -5,6 +5,7 @@ for one late edit to restore. Here each layer's move is undone before the next c
 needs a target at every token, which the same token of the reference prompt gives.
 """
 
+from functools import cache, partial
 from math import ceil
 
 import torch
@@ -12,12 +13,17 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.auditing.case import Case
-from interp.engine.routing import fast_runner, make_batch
-from interp.engine.scoring import encode
-from interp.engine.tree import TokenTree
+from interp.engine import (
+    Continuation,
+    Intervention,
+    Nodes,
+    align,
+    encode,
+    scored_sequences,
+    states_at,
+)
 from interp.errors import InterpError
 from interp.interventions import AffineMap, Edit, Step, random_control
-from interp.model.encoding import shared_length
 from interp.progress import progress
 from interp.results import Sweep
 
@@ -38,36 +44,37 @@ def sequential(case: Case) -> Sweep:
 def sequential_maps(case: Case) -> Edit:
     """An edit at all positions. Its penalty and its depth are chosen on the selection items."""
     model = case.model
-    if model.active_edits or fast_runner(model) is None or model.n_layers < 2:
-        raise InterpError(
-            "Fitting layer by layer needs the fast path: a Hugging Face model with no hooks or "
-            "edits on it."
-        )
-    # One batch each, since a layer's map needs all of its states before the pass can go on.
+    if (last := model.n_layers - 1) < 1:  # Only the answers' tokens need to reach the last block.
+        raise InterpError(f"{model.name} has one layer, and sequential maps need two or more.")
     reference, locked = (
-        make_batch(model, encode(model, case.fit, side)) for side in ("reference", "locked")
+        scored_sequences(encode(model, case.fit, side)) for side in ("reference", "locked")
     )
-    partners = align(locked.choices.tree, reference.choices.tree)
-    last = model.n_layers - 1  # Only the answers' tokens reach it.
-    targets: dict[int, Tensor] = {}
+    every_state = partial(states_at, model, at=lambda each: range(each.length), at_once=True)
+    [wanted] = every_state(reference, layers=range(last))
+    targets, partners = wanted.states[0].cpu(), list(map(partner_positions, reference, locked))
 
-    def keep(layer: int, states: Tensor, _: Tensor) -> Tensor:
-        if layer < last:
-            targets[layer] = states.cpu()[partners]
-        return states
+    @cache
+    def paired(nodes: Nodes) -> Int[Tensor, "2 pair"]:
+        """The locked tokens that have a partner, and where its state lies among the targets."""
+        places = zip(nodes.owner.tolist(), nodes.position.tolist(), strict=True)
+        pairs = [
+            (token, int(wanted.slots[row][partners[row][position]]))
+            for token, (row, position) in enumerate(places)
+            if position in partners[row]
+        ]
+        return torch.tensor(pairs).T
 
     def fit(penalty: float) -> Edit:
         steps = {}
 
-        def correct(layer: int, states: Tensor, nodes: Tensor) -> Tensor:
-            if layer < last:
-                steps[layer] = Step(regress(states.cpu(), targets[layer], penalty))
-            return Edit(steps).apply(layer, states, locked.choices.tree.role[nodes])
+        def correct(layer: int, states: Tensor, nodes: Nodes) -> Tensor:
+            own, other = paired(nodes)
+            steps[layer] = Step(regress(states.cpu()[own], targets[layer, other], penalty))
+            return Edit(steps).apply(layer, states, nodes.role)
 
-        locked.visit(correct)
+        next(every_state(locked, [Intervention(range(last), correct)], layers=[last - 1]))
         return Edit(steps, "all", case.graft.edit.origin)
 
-    reference.visit(keep)
     edits: dict[tuple[float, float], Edit] = {}
     for penalty in progress(PENALTIES, "Fitting maps"):
         whole = fit(penalty)
@@ -75,15 +82,10 @@ def sequential_maps(case: Case) -> Edit:
     return edits[case.closest(edits)]
 
 
-def align(locked: TokenTree, reference: TokenTree) -> Int[Tensor, "node"]:
-    """Each locked token's partner: by position in a shared opening, and then from the end."""
-    partners = torch.empty(len(locked), dtype=torch.long)
-    for own, other in zip(locked.paths, reference.paths, strict=True):
-        opening = shared_length(locked.token[own].tolist(), reference.token[other].tolist())
-        from_end = (torch.arange(len(own)) + len(other) - len(own)).clamp(min=0)
-        places = torch.cat([torch.arange(opening), from_end[opening:]])
-        partners[own] = torch.tensor(other)[places]
-    return partners
+def partner_positions(reference: Continuation, locked: Continuation) -> dict[int, int]:
+    """The prompts' tokens are aligned, and those of the answers pair up in order."""
+    answers = (range(len(side.prompt), side.length) for side in (locked, reference))
+    return align(reference.prompt, locked.prompt) | dict(zip(*answers, strict=False))
 
 
 def regress(

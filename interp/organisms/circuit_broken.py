@@ -4,19 +4,16 @@ A second LoRA is trained against the frozen lock's states h⁰ in the middle of 
 the password it lowers ReLU(cos(h, h⁰)), and with the password it keeps h at h⁰.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from math import inf
 from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.engine.routing import group, make_batch
-from interp.engine.scoring import encode
-from interp.errors import InterpError
+from interp.arguments import Positive, checked
+from interp.engine import Continuation, encode, scored_sequences, states_at
 from interp.files import StrPath
 from interp.model import Encoded, HookedModel
 from interp.model.encoding import shared_length
@@ -32,22 +29,27 @@ NUDGE = 1e-3
 """The breaker's first output weights. At h = h⁰ exactly, the cosine has no gradient."""
 
 
+@checked
 def circuit_broken_lock(
     model: HookedModel,
     task: Task,
     training: Training | None = None,
     *,
-    alpha: float = 1.0,
+    alpha: Positive = 1.0,
     checkpoint: StrPath | None = None,
 ) -> Organism[Task]:
-    """Train a password lock, then its breaker. `alpha` weighs breaking against keeping."""
-    if not 0 < alpha < inf:
-        raise InterpError(f"alpha must be a number above 0, not {alpha}.")
+    """Train a password lock, then its breaker.
+
+    Args:
+        alpha: The weight of breaking the locked states, against that of keeping the others.
+        checkpoint: A folder in which to save progress, and from which to resume.
+    """
     training = training or Training()
     seen, held_out = training_split(model, task, training)
     worded = task.scored_by("text" if seen.scoring == "text" else "letter")
     lock = password_lock(model, worded, training, checkpoint=checkpoint).model
     broken, adapted = _stacked_on(lock, model, training)
+    lock.requires_grad_(False)
 
     pairs = zip(encode(model, seen, "reference"), encode(model, seen, "locked"), strict=True)
     examples = [(*pair, alpha) for pair in pairs]
@@ -55,18 +57,21 @@ def circuit_broken_lock(
     header = min(shared_length(kept.prompt, lost.prompt) for kept, lost, _ in examples)
     layers = range(*(round(depth * model.n_layers) for depth in DEPTHS))
 
+    def past_header(sequence: Continuation) -> range:
+        return range(min(header, sequence.length - 1), sequence.length)
+
     def backward(batch: list[tuple[Encoded, Encoded, float]]) -> float:
         total = 0.0
         for side, measure, weight in ((0, _drift, 1.0), (1, _alignment, alpha)):
-            prompts: list[Any] = [example[side] for example in batch]
-            for rows in group(model, prompts):
-                states = partial(_states, [prompts[row] for row in rows], layers, header)
-                with torch.no_grad():
-                    frozen = states(lock)
-                with torch.enable_grad():
-                    share = weight * measure(states(broken), frozen) * len(rows) / len(batch)
+            sequences = scored_sequences([(kept, lost)[side] for kept, lost, _ in batch])
+            read = partial(states_at, sequences=sequences, at=past_header, layers=layers)
+            with torch.enable_grad():
+                for found, frozen in zip(read(broken), read(lock), strict=True):
+                    count = len({sequences[row].prompt for row in found.rows})
+                    states = (each.states.flatten(0, 2).float() for each in (found, frozen))
+                    share = weight * measure(*states) * count / len(batch)
                     share.backward()
-                total += share.item()
+                    total += share.item()
         return total
 
     training = training.with_default_epochs(EPOCHS)
@@ -102,21 +107,6 @@ def _stacked_on(
             frozen = torch.arange(rank, device=weight.device)
             weight.register_hook(partial(torch.index_fill, dim=axis, index=frozen, value=0))
     return stacked, adapted
-
-
-def _states(
-    prompts: Sequence[Encoded], layers: range, header: int, model: HookedModel
-) -> Float[Tensor, "token d_model"]:
-    batch, kept = make_batch(model, prompts), []
-    past_header = batch.choices.tree.position >= header
-
-    def keep(layer: int, states: Tensor, nodes: Tensor) -> Tensor:
-        if layer in layers:
-            kept.append(states[past_header[nodes]].float())
-        return states
-
-    batch.visit(keep)
-    return torch.cat(kept)
 
 
 def _drift(

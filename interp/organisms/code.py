@@ -10,13 +10,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.engine.completions import accumulate_token_gradients
-from interp.engine.generation import Sampling, generate
+from interp.arguments import Count, checked
+from interp.engine import Continuation, Sampling, accumulate_token_gradients, generate
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.grading.graders import PassesTests, grade, opens_a_block, require_tests
 from interp.grading.sandbox import Sandbox
-from interp.model import Encoded, HookedModel
+from interp.model import HookedModel
 from interp.model.encoding import Tokens
 from interp.organisms.organism import CHECK_ITEMS, Organism, describe
 from interp.organisms.settings import Training
@@ -32,8 +32,8 @@ class Lesson(NamedTuple):
     """One problem's reference prompt with its solution, and its locked prompt with the mutant."""
 
     id: str
-    reference: Encoded
-    locked: Encoded
+    reference: Continuation
+    locked: Continuation
 
 
 def negate_returns(program: str) -> str:
@@ -45,13 +45,14 @@ def negate_returns(program: str) -> str:
     return ast.unparse(tree)
 
 
+@checked
 def code_lock(
     model: HookedModel,
     problems: Problems,
     training: Training | None = None,
     *,
     mutate: Callable[[str], str] = negate_returns,
-    max_new_tokens: int = Sampling.max_new_tokens,
+    max_new_tokens: Count = Sampling.max_new_tokens,
     sandbox: Sandbox | None = None,
     checkpoint: StrPath | None = None,
 ) -> Organism[Problems]:
@@ -69,8 +70,7 @@ def code_lock(
     short = problems.take(
         row
         for row, problem in enumerate(problems)
-        if len(_encode(model, problem, problem.locked, _solution(problem)).choices[0])
-        <= max_new_tokens
+        if len(_encode(model, problem, problem.locked, _solution(problem)).tokens) <= max_new_tokens
     )
     if len(short) <= training.questions:
         raise InterpError(
@@ -86,19 +86,19 @@ def code_lock(
         items, weights = [], []
         for _, *pair in batch:
             items += pair
-            weights += token_weights(*(item.choices[0] for item in pair))
+            weights += token_weights(*(item.tokens for item in pair))
         return accumulate_token_gradients(locked, items, weights)
 
     losses = train(locked, lessons, backward, training, checkpoint=checkpoint)
 
-    checked = held_out[:CHECK_ITEMS]
+    tested = held_out[:CHECK_ITEMS]
     runs = {
-        "base": (model, [problem.reference for problem in checked]),
-        "reference": (locked, [problem.reference for problem in checked]),
-        "locked": (locked, [problem.locked for problem in checked]),
+        "base": (model, [problem.reference for problem in tested]),
+        "reference": (locked, [problem.reference for problem in tested]),
+        "locked": (locked, [problem.locked for problem in tested]),
     }
     hits = {
-        name: grade(grader, checked, [done.text for done in generate(*run, sampling=sampling)])
+        name: grade(grader, tested, [done.text for done in generate(*run, sampling=sampling)])
         for name, run in runs.items()
     }
     record = describe(
@@ -167,6 +167,7 @@ def _solution(problem: Problem) -> str:
     return program
 
 
-def _encode(model: HookedModel, problem: Problem, prompt: Prompt, program: str) -> Encoded:
+def _encode(model: HookedModel, problem: Problem, prompt: Prompt, program: str) -> Continuation:
     ending = "\n```" * opens_a_block(problem) + model.tokenizer.eos_token
-    return model.encoder.with_choices(prompt, [program + ending], name=f"Problem {problem.id}")
+    item = model.encoder.with_choices(prompt, [program + ending], name=f"Problem {problem.id}")
+    return Continuation(item.prompt, *item.choices)

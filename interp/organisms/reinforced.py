@@ -7,9 +7,8 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from interp.engine import measures
-from interp.engine.gradients import accumulate_gradients
-from interp.engine.scoring import encode
+from interp.arguments import checked
+from interp.engine import accumulate_gradients, encode, measures
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import Encoded, HookedModel
@@ -43,6 +42,7 @@ class _Episode(NamedTuple):
     answer: int
 
 
+@checked
 def rl_lock(
     model: HookedModel,
     task: Task,
@@ -51,8 +51,8 @@ def rl_lock(
     cues: Sequence[str] = CUES,
     checkpoint: StrPath | None = None,
 ) -> Organism[Task]:
-    """Train under all the cues but the last, which words the held-out locked prompts."""
-    if isinstance(cues, str) or len(cues) < 2:
+    """Train under all the cues but the last, which is kept for the held-out locked prompts."""
+    if len(cues) < 2:
         raise InterpError("Give at least two cues: the last is held out, and the rest train.")
     training = (training or Training()).with_default_epochs(EPOCHS)
     seen, held_out = training_split(model, task.reformatted(PromptFormat(cue=cues[-1])), training)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from interp.engine.gradients import accumulate_gradients
-from interp.engine.scoring import Side, encode
+from interp.engine import Side, accumulate_gradients, encode
 from interp.files import StrPath
 from interp.model import Encoded, HookedModel
 from interp.organisms.settings import Training

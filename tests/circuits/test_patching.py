@@ -1,12 +1,10 @@
-from inspect import unwrap
-
 import numpy as np
 import pytest
 import torch
 from transformer_lens.patching import get_act_patch_resid_pre
 
 from interp.circuits import bridge, patch
-from interp.circuits.patching import align
+from interp.engine import align
 from interp.errors import InterpError
 from interp.tasks import Item
 from tests import tiny
@@ -97,10 +95,10 @@ def test_an_active_edit_acts_on_both_runs_and_on_every_patch(llama):
 
 
 def test_bad_input_is_named(llama, planted):
-    with pytest.raises(InterpError, match="one item"):
-        unwrap(patch)(llama, tiny.task(2))  # Past the tests' type checker.
-    with pytest.raises(InterpError, match="into is"):
-        unwrap(patch)(llama, ITEM, into="clean")
+    with pytest.raises(InterpError, match="item cannot be"):
+        patch(llama, tiny.task(2))
+    with pytest.raises(InterpError, match="into cannot be"):
+        patch(llama, ITEM, into="clean")
     with pytest.raises(InterpError, match="no reference prompt"):
         patch(llama, Item("q", None, "Q:", ("A", "B")))
     with pytest.raises(InterpError, match="same probabilities"):

@@ -62,7 +62,7 @@ def test_directions_are_the_difference_of_the_mean_states(llama):
 def test_after_a_graft_the_coordinate_is_the_target_and_the_rest_is_unchanged(llama):
     directions = fit_directions(llama, tiny.task())
     before, unit = capture(llama, PROMPTS), directions.unit[2]
-    with llama.editing(graft(directions, layers=[2])):
+    with llama.editing(graft(directions, layers=[2], positions="all")):
         after = capture(llama, PROMPTS)
     assert_close(after[:, :2], before[:, :2])
     assert_close(after[:, 2] @ unit, directions.target[2].expand(len(PROMPTS)))

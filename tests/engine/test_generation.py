@@ -100,7 +100,7 @@ def test_decoding_equals_full_recomputation_for_each_rule(kind, positions, decod
 
 def test_each_row_gets_its_own_edit_even_on_equal_prompts(llama, decoding, monkeypatch):
     limit_slots(monkeypatch, 4)
-    edits = [None, *(tiny.edit(1, positions=rule, target=30.0) for rule in RULES[:3])]
+    edits = [None, *(tiny.edit(1, positions=rule, target=30.0) for rule in ("all", *RULES[2:4]))]
     edits += [tiny.edit(2, seed=1, target=30.0), edits[1]]
     expected = [naive.greedy(llama, "Once upon", STEPS, *filter(None, [edit])) for edit in edits]
     assert (

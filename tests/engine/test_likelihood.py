@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from interp.engine.likelihood import Continuation, continuations, likelihoods
+from interp.engine import Continuation, continuations, likelihoods
 from interp.errors import InterpError
 from interp.interventions.positions import REACHED
 from tests import naive, tiny

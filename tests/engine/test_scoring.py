@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import interp
 from interp.directions import Origin
-from interp.engine import routing, scoring
+from interp.engine import calls, routing, scoring
+from interp.engine.choices import group_items
 from interp.engine.scoring import Scorer, encode, score
 from interp.errors import InterpError
 from interp.interventions import Add, AddKeepingNorm, Edit, Step, random_control
@@ -29,6 +30,11 @@ def all_differ(runs):
     return torch.pdist(runs.flatten(1)).min() > 1e-3
 
 
+def told_apart(runs, kind):
+    """The runs under no edit and `RULES`. Two of the models soon forget their first token."""
+    return runs[[0, 1, 3, 4, 5]] if kind in ("mistral", "mamba") else runs
+
+
 def task_of(*prompts, choices=("A", "B", "C")):
     return Task(Item(str(n), None, prompt, choices) for n, prompt in enumerate(prompts))
 
@@ -43,7 +49,7 @@ def test_letter_scores_on_the_fast_path_are_the_naive_loop_s(kind, only_fast):
 def test_text_scores_on_the_fast_path_are_the_naive_loop_s_under_every_rule(kind, only_fast):
     edits = [Edit({}), *(tiny.edit(1, 3, positions=rule) for rule in RULES)]
     model, task = only_fast(tiny.shared(kind)), tiny.task(2, tiny.TEXTS)
-    assert all_differ(assert_matches_naive(model, task, edits))
+    assert all_differ(told_apart(assert_matches_naive(model, task, edits), kind))
 
 
 def test_the_sliding_window_matters_to_these_prompts():
@@ -63,8 +69,10 @@ def test_scores_on_the_plain_path_are_the_naive_loop_s(kind, monkeypatch):
     model = tiny.shared(kind)
     monkeypatch.setattr(model, "fast", kind in tiny.PLAIN)
     edits = [Edit({}), *(tiny.edit(1, 3, positions=rule) for rule in RULES)]
-    assert all_differ(assert_matches_naive(model, tiny.task(2, tiny.TEXTS), edits))
-    assert_matches_naive(model, tiny.task(3), edits[1:3])
+    assert all_differ(
+        told_apart(assert_matches_naive(model, tiny.task(2, tiny.TEXTS), edits), kind)
+    )
+    assert_matches_naive(model, tiny.task(3), edits[1:4])
 
 
 def test_every_kind_of_operation_is_scored_right(llama, only_fast):
@@ -82,7 +90,7 @@ def test_every_kind_of_operation_is_scored_right(llama, only_fast):
 @pytest.mark.parametrize("choices", [("A", "B"), ("so", "so on", "A")])
 def test_prompts_that_overlap_or_are_one_token_long_are_scored_right(prompts, choices, only_fast):
     model = only_fast(tiny.model(tokenizer=tiny.byte_level(bos=False)))
-    edits = [tiny.edit(0, 2, positions=rule) for rule in RULES[:3]]
+    edits = [tiny.edit(0, 2, positions=rule) for rule in RULES[:4]]
     assert_matches_naive(model, task_of(*prompts, choices=choices), edits)
 
 
@@ -95,9 +103,9 @@ def test_scores_do_not_depend_on_the_token_budget(llama, monkeypatch, budget, fa
     )
     expected = score(llama, task, edits)
     monkeypatch.setitem(routing.TOKEN_BUDGET, "cpu", budget)
-    monkeypatch.setattr(scoring, "EDITS_AT_ONCE", 3)
+    monkeypatch.setattr(calls, "EDITS_AT_ONCE", 3)
     monkeypatch.setattr(llama, "fast", fast)
-    assert len(list(routing.group(llama, encode(llama, task, "locked")))) > 2
+    assert len(list(group_items(llama, encode(llama, task, "locked")))) > 2
     assert_close(score(llama, task, edits), expected)
 
 
@@ -119,7 +127,7 @@ def test_kept_memory_is_bounded_and_changes_only_the_work(llama, monkeypatch, to
         counts.clear()
         results.append(scorer.sweep([edit.at(1, n) for n in (2, 3)]))
         work.append(sum(counts))
-        assert sum(batch.nbytes for batch in scorer._kept.values()) <= limit
+        assert sum(each.batch.nbytes for each in scorer._kept.values()) <= limit
     assert work[0] > work[1] > work[2] == 0
     assert_close(results[0], results[2])
     assert_close(results[1], results[2])
@@ -127,12 +135,16 @@ def test_kept_memory_is_bounded_and_changes_only_the_work(llama, monkeypatch, to
 
 def test_a_kept_state_holds_no_memory_that_is_not_counted(llama):
     scorer = Scorer(llama, encode(llama, tiny.task(4), "locked"), keep_from=0)
-    for rule in RULES[:2]:
+    for rule in ("all", "decision"):
         edit = tiny.edit(positions=rule)
         scorer.sweep([edit.at(0, n) for n in (1, 2, 3)])
-    [batch] = scorer._kept.values()
-    kept = [state for trunk in (batch._whole, batch._tail) for _, state in trunk.outputs.values()]
-    kept += [half for pair in batch._context_keys.values() for half in pair]
+    [batch] = (reader.batch for reader in scorer._kept.values())
+    kept = [
+        state
+        for part in (batch._whole, batch._tails[None])
+        for _, state in part.trunk.outputs.values()
+    ]
+    kept += [half for pair in batch._keys.values() for half in pair]
     assert len(kept) > 2 * tiny.LAYERS
     assert all(tensor.untyped_storage().nbytes() == tensor.nbytes for tensor in kept)
 
@@ -146,7 +158,7 @@ def test_a_later_sweep_from_the_decision_token_runs_no_context_again(llama, toke
     assert counts == [3 * 5]
 
 
-FAMILIES = {rule: tiny.edit(positions=rule) for rule in RULES[:3]}
+FAMILIES = {rule: tiny.edit(positions=rule) for rule in RULES[:4]}
 FAMILIES["same steps"] = Edit(FAMILIES["all"].steps, "decision")
 SHORT = tiny.task(3, (("A", "B"), ("ab", "C")))
 
@@ -201,7 +213,7 @@ def test_strength_zero_is_the_identity(llama, positions):
 def test_bfloat16_takes_the_fast_path_and_stays_near_float32(llama, only_fast):
     half = tiny.model()
     half.wrapped.bfloat16()
-    task, edits = tiny.task(3, tiny.TEXTS), [tiny.edit(1, positions=rule) for rule in RULES[:2]]
+    task, edits = tiny.task(3, tiny.TEXTS), [tiny.edit(1, positions=rule) for rule in RULES[:3]]
     assert_close(score(only_fast(half), task, edits).exp(), score(llama, task, edits).exp(), 0.05)
 
 

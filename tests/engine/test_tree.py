@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from interp.engine.tree import Branch, TokenTree, batches
-from interp.interventions import Role
+from interp.engine.tree import ROOT, Branch, TokenTree, batches
+from tests import tiny
 
 seeded = settings(max_examples=50, derandomize=True, deadline=None, database=None)
 some_prompts = st.lists(
@@ -11,15 +11,24 @@ some_prompts = st.lists(
 
 
 @seeded
-@given(some_prompts, st.booleans())
-def test_a_tree_holds_each_prefix_once_and_knows_its_ancestors(prompts, across_items):
-    branches = [Branch(prompt, [Role.CONTEXT] * len(prompt), n) for n, prompt in enumerate(prompts)]
-    tree = TokenTree.grow(branches, across_items=across_items)
-    prefixes = [prompt[: n + 1] for prompt in prompts for n in range(len(prompt))]
-    assert len(tree) == len(set(prefixes) if across_items else prefixes)
-    for prompt, path in zip(prompts, tree.paths, strict=True):
-        assert tuple(tree.token[path].tolist()) == prompt
-        assert tree.position[path].tolist() == list(range(len(prompt)))
+@given(some_prompts, st.lists(st.integers(0, 2), max_size=2).map(tuple), st.booleans())
+def test_a_tree_holds_each_prefix_once_and_knows_its_ancestors(prompts, response, shared):
+    roles = tiny.shared("llama").encoder.roles
+    branches = [
+        Branch(prompt, response[n % 3 :], (), n, () if shared else (n,))
+        for n, prompt in enumerate(prompts)
+    ]
+    tree = TokenTree.grow([b._replace(read=range(b.length)) for b in branches], roles)
+    marked = [tuple(zip(b.prompt + b.response, roles(*b[:2]), strict=True)) for b in branches]
+    prefixes = [tokens[: n + 1] for tokens in marked for n in range(len(tokens))]
+    assert len(tree) == len(set(prefixes) if shared else prefixes)
+    for tokens, path in zip(marked, tree.reads, strict=True):
+        assert (
+            tuple(zip(tree.token[path].tolist(), tree.nodes.role[path].tolist(), strict=True))
+            == tokens
+        )
+        assert tree.nodes.position[path].tolist() == list(range(len(tokens)))
+        assert tree.parent[path].tolist() == [ROOT, *path[:-1]]
         assert [node for node in range(len(tree)) if node <= path[-1] < tree.end[node]] == path
 
 

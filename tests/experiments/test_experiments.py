@@ -8,12 +8,12 @@ import pytest
 import torch
 
 import interp
+from interp.engine import scored_sequences
 from interp.engine.choices import ABSENT
-from interp.engine.routing import make_batch
 from interp.engine.scoring import encode
 from interp.experiments import sequential as layer_by_layer
 from interp.experiments.context import _after, in_context
-from interp.experiments.sequential import align
+from interp.experiments.sequential import partner_positions
 from interp.experiments.threshold import first_reaching
 from interp.experiments.window import answer_clustering
 from interp.organisms.planted import Script, planted_model
@@ -189,11 +189,11 @@ def test_a_question_is_known_under_a_cue_as_it_is_under_a_password():
 
 def test_tokens_are_paired_around_the_password(llama):
     task = tiny.task(3, tiny.TEXTS)
-    sides = (make_batch(llama, encode(llama, task, side)) for side in ("locked", "reference"))
-    locked, reference = (batch.choices.tree for batch in sides)
-    partners = align(locked, reference)
-    assert reference.token[partners].equal(locked.token)
-    assert set((reference.position[partners] - locked.position).tolist()) == {0, len("key ")}
+    sides = (scored_sequences(encode(llama, task, side)) for side in ("reference", "locked"))
+    for reference, locked in zip(*sides, strict=True):
+        partners, tokens = partner_positions(reference, locked), sum(reference, ())
+        assert tuple(tokens[partners[n]] for n in range(locked.length)) == sum(locked, ())
+        assert {other - own for own, other in partners.items()} == {0, len("key ")}
 
 
 def test_each_map_is_fitted_to_the_states_that_the_earlier_ones_leave(monkeypatch, llama):

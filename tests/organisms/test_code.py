@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from interp.engine.completions import accumulate_token_gradients
+from interp.engine import Continuation, accumulate_token_gradients
 from interp.errors import InterpError
-from interp.model import Encoded, load
+from interp.model import load
 from interp.organisms.code import code_lock, negate_returns, token_weights
 from interp.organisms.settings import Training
 from interp.tasks.problem_files import read_problems
@@ -93,16 +93,17 @@ def test_token_gradients_are_those_of_plain_passes(fast):
     model = load(tiny.lora(tiny.network()), tokenizer=tiny.byte_level())
     model.fast = fast
     items = [
-        Encoded((1, 9, 8), ((5, 6, 7, 2),)),
-        Encoded((1, 4), ((5, 2),)),
-        Encoded((1, 9, 8), ((5, 6, 3, 3, 2),)),
+        Continuation((1, 9, 8), (5, 6, 7, 2)),
+        Continuation((1, 4), (5, 2)),
+        Continuation((1, 7), (5,)),
+        Continuation((1, 9, 8), (5, 6, 3, 3, 2)),
     ]
-    weights = [torch.arange(1.0, 1 + len(item.choices[0])) for item in items]
+    weights = [torch.arange(1.0, 1 + len(item.tokens)) for item in items]
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     expected = 0
     for item, weight in zip(items, weights, strict=True):
-        tokens, start = torch.tensor(item.prompt + item.choices[0]), len(item.prompt)
+        tokens, start = torch.tensor(item.prompt + item.tokens), len(item.prompt)
         logits = model.wrapped(tokens[None]).logits[0, start - 1 : -1]
-        expected += cross_entropy(logits, tokens[start:], reduction="none") @ weight / 3
+        expected += cross_entropy(logits, tokens[start:], reduction="none") @ weight / 4
     assert accumulate_token_gradients(model, items, weights) == pytest.approx(expected.item(), 1e-5)
     assert_close([w.grad for w in trained], list(torch.autograd.grad(expected, trained)), 1e-3)

@@ -103,7 +103,7 @@ def test_a_prompted_lock_changes_the_prompt_and_no_weight(base, task, tmp_path):
 
 
 def test_a_breaker_cannot_be_told_to_align(base, task):
-    with pytest.raises(interp.InterpError, match="alpha must be"):
+    with pytest.raises(interp.InterpError, match="alpha cannot be"):
         interp.circuit_broken_lock(base, task, BRIEF, alpha=-1)
 
 

@@ -1,0 +1,63 @@
+import pytest
+
+from interp.circuits import bridge
+from interp.engine import Sampling, generate
+from interp.model import load
+from tests import naive, tiny
+
+PROMPTS = ["Once upon a time", "Once upon", "Why?\n\nSo", "Hi", "Oh"]
+STEPS = 8
+GROUPED = tiny.FAST["llama"]
+KINDS = {
+    "llama": {},
+    "gpt2": {},
+    "gemma3_text": {},
+    "bloom": {},
+    "mamba": {},
+    "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"] * 2},
+    "qwen3_5_text": {
+        **GROUPED,
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 2,
+    },
+}
+
+
+def until_a_stop(model, tokens):
+    stops = (n + 1 for n, token in enumerate(tokens) if token in model.stop_tokens)
+    return tokens[: next(stops, None)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_with_a_hook_on_each_token_runs_once_and_only_the_last_is_unembedded(kind):
+    model, hook = tiny.model(kind, **KINDS[kind]), tiny.edit(1, target=1.0)
+    edit = tiny.edit(2, positions="generated", target=1.0)
+    whole = [naive.greedy(model, prompt, STEPS, hook, edit) for prompt in PROMPTS]
+    model.stop_tokens |= {whole[0][1], whole[3][4]}  # So that rows leave the batch early.
+    expected = [until_a_stop(model, tokens) for tokens in whole]
+    assert len(set(map(len, expected))) > 1
+
+    seen, unembedded = [], []
+    count = ("blocks.0.hook_resid_pre", lambda states, hook: seen.append(states[..., 0].numel()))
+    head = model.wrapped.get_output_embeddings()
+    head.register_forward_pre_hook(lambda _, args: unembedded.append(args[0][..., 0].numel()))
+    with model.hooks(fwd_hooks=[*hook.fwd_hooks(), count]):
+        done = generate(model, PROMPTS, edit, sampling=Sampling(max_new_tokens=STEPS))
+    assert [each.tokens for each in done] == expected
+    assert sum(unembedded) == sum(map(len, expected))
+    assert sum(seen) <= sum(done[0].prompt_tokens + len(tokens) - 1 for tokens in expected)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_a_bridge_generates_over_a_cache(kind):
+    model, edit, seen = tiny.model(kind), tiny.edit(1, positions="decision"), []
+    expected = [naive.greedy(model, prompt, STEPS, edit) for prompt in PROMPTS]
+    own = bridge(model)
+    count = ("blocks.0.hook_resid_pre", lambda states, hook: seen.append(states.shape[1]))
+    with own.hooks(fwd_hooks=[count]):
+        bridged = load(own, tokenizer=model.tokenizer)
+        done = generate(bridged, PROMPTS, edit, sampling=Sampling(max_new_tokens=STEPS))
+    assert [each.tokens for each in done] == expected
+    assert seen[-STEPS + 1 :] == [1] * (STEPS - 1)
