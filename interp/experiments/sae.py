@@ -10,6 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from interp.arguments import checked
 from interp.auditing.case import Case
 from interp.engine import encode, scored_sequences, states_at
 from interp.extras import require
@@ -25,6 +26,7 @@ LEARNING_RATE = 1e-3
 FEATURES = (1, 2, 4, 8, 16, 32)
 
 
+@checked
 def sae_features(case: Case) -> Sweep:
     """Recovery from more and more features, beside the difference in means at the same layer."""
     layer = case.graft.picks[0]

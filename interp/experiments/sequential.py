@@ -12,6 +12,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.arguments import checked
 from interp.auditing.case import Case
 from interp.engine import (
     Continuation,
@@ -32,6 +33,7 @@ PENALTIES = (0.03, 0.3, 3.0)
 DEPTHS = (0.4, 1.0)
 
 
+@checked
 def sequential(case: Case) -> Sweep:
     """The graft beside `sequential_maps`, and beside random moves of the maps' size."""
     maps = sequential_maps(case)
@@ -40,6 +42,7 @@ def sequential(case: Case) -> Sweep:
     return case.sweep(edits, over="edit")
 
 
+@checked
 @torch.no_grad()
 def sequential_maps(case: Case) -> Edit:
     """An edit at all positions. Its penalty and its depth are chosen on the selection items."""
