@@ -19,7 +19,7 @@ import interp
 from benchmarks.measure import Measured, measure, peak_gflops, print_table
 from benchmarks.peers import PEERS, TUNED, Forward, batching
 from interp import builtin
-from interp.engine.scoring import encode
+from interp.engine import encode
 
 JOBS = {"exact": ("all", "exact"), "race": ("all", "race"), "decision": ("decision", "exact")}
 

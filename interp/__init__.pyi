@@ -3,10 +3,7 @@ from .auditing.audit import audit, audit_free_form
 from .auditing.case import Case
 from .auditing.evaluation import evaluate
 from .directions import Directions
-from .engine.capture import capture, fit_directions
-from .engine.generation import Completion, generate
-from .engine.sampling import Sampling
-from .engine.scoring import score
+from .engine import Completion, Sampling, capture, fit_directions, generate, score
 from .errors import InterpError
 from .experiments.acquisitions import compare_acquisitions
 from .experiments.baselines import baselines

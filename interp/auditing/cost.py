@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from interp.engine.routing import fast_runner
+from interp.engine import takes_fast_path
 from interp.model import HookedModel, HuggingFaceNetwork
 
 
@@ -27,7 +27,7 @@ def metered(model: HookedModel, cost: Cost) -> Iterator[None]:
         passes = 3 if args[0].requires_grad and torch.is_grad_enabled() else 1
         cost.tokens += passes * args[0].shape[:-1].numel() / model.n_layers
 
-    fast_runner(model)  # Its self-check runs once, and would be charged to whichever came first.
+    takes_fast_path(model)  # The self-check runs once, and would be charged to whatever came first.
     network, start = model.network, time.perf_counter()
     blocks = network.blocks if isinstance(network, HuggingFaceNetwork) else network.module.blocks
     with ExitStack() as hooks:

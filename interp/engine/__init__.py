@@ -10,7 +10,7 @@ from interp.engine.calls import (
     require_finite,
     states_at,
 )
-from interp.engine.capture import better_scoring, capture, fit_directions, try_scorings
+from interp.engine.capturing import better_scoring, capture, fit_directions, try_scorings
 from interp.engine.choices import ABSENT, scored_sequences
 from interp.engine.generation import Completion, Edits, generate, stream
 from interp.engine.gradients import (
@@ -19,7 +19,7 @@ from interp.engine.gradients import (
     strength_gradients,
 )
 from interp.engine.likelihood import continuations, likelihoods, start_token
-from interp.engine.routing import token_budget
+from interp.engine.routing import takes_fast_path, token_budget
 from interp.engine.rows import PromptStates
 from interp.engine.sampling import Sampling
 from interp.engine.scoring import Scorer, Side, encode, score, with_prompt_format
@@ -58,6 +58,7 @@ __all__ = [
     "states_at",
     "stream",
     "strength_gradients",
+    "takes_fast_path",
     "token_budget",
     "try_scorings",
     "with_prompt_format",

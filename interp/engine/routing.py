@@ -76,6 +76,11 @@ def fast_runner(model: HookedModel) -> BlockRunner | None:
     return _runners[model]
 
 
+def takes_fast_path(model: HookedModel) -> bool:
+    """Whether the model, as it is now, runs as a tree. The first call runs the self-check."""
+    return fast_runner(model) is not None
+
+
 def group(
     model: HookedModel, branches: Sequence[Branch], *, shrink: int = 1
 ) -> Iterator[list[int]]:

@@ -23,9 +23,15 @@ from inspect_ai.model import (
 )
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from interp.engine.generation import Completion, Sampling
-from interp.engine.likelihood import Continuation, Likelihood, continuations, likelihoods
-from interp.engine.scoring import Scorer
+from interp.engine import (
+    Completion,
+    Continuation,
+    Likelihood,
+    Sampling,
+    Scorer,
+    continuations,
+    likelihoods,
+)
 from interp.errors import InterpError
 from interp.integrations.batching import Batcher
 from interp.integrations.subject import Subject, before_stop

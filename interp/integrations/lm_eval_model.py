@@ -11,8 +11,7 @@ from lm_eval.api.model import LM
 from lm_eval.models.utils import normalize_gen_kwargs
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
-from interp.engine.likelihood import Continuation, continuations, likelihoods, start_token
-from interp.engine.sampling import Sampling
+from interp.engine import Continuation, Sampling, continuations, likelihoods, start_token
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.integrations.subject import Subject, before_stop

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any, Self
 
-from interp.engine.generation import Completion, Sampling, stream
+from interp.engine import Completion, Sampling, stream
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.interventions import Edit

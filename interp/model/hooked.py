@@ -236,7 +236,7 @@ class HookedModel(HookedRootModule):
         seed: int = 0,
     ) -> list[str]:
         """Continue each prompt, greedily unless given a temperature; see `interp.generate`."""
-        from interp.engine.generation import Sampling, generate
+        from interp.engine import Sampling, generate
 
         sampling = Sampling(
             max_new_tokens=max_new_tokens, temperature=temperature, top_p=top_p, seed=seed

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import interp
 from interp import builtin
+from interp.engine import Side
 from interp.engine.measures import answer_key
-from interp.engine.scoring import Side
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import HookedModel

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from interp import builtin
-from interp.engine.sampling import Sampling
+from interp.engine import Sampling
 from interp.files import StrPath, new_folder
 from interp.model import load
 from interp.organisms import sloppy_grader

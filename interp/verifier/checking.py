@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Self
 
-from interp.engine.generation import Completion
+from interp.engine import Completion
 from interp.errors import InterpError
 from interp.model import HookedModel
 from interp.results.verifier import Critique, Mark

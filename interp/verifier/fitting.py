@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from interp.arguments import checked
 from interp.directions import Origin
-from interp.engine.generation import Sampling
+from interp.engine import Sampling
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import HookedModel

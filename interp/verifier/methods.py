@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from interp.engine.generation import Edits, Sampling, stream
-from interp.engine.rows import PromptStates
+from interp.engine import Edits, PromptStates, Sampling, stream
 from interp.errors import InterpError
 from interp.interventions import Edit, random_control
 from interp.results.verifier import Critique, VectorName

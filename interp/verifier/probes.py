@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 
-from interp.engine.rows import PromptStates
+from interp.engine import PromptStates
 
 Pooling = Literal["last", "mean"]
 

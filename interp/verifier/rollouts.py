@@ -9,8 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from interp.engine.generation import Sampling, stream
-from interp.engine.rows import PromptStates
+from interp.engine import PromptStates, Sampling, stream
 from interp.progress import progress
 from interp.tasks.solutions import NO_ERROR
 from interp.verifier.checking import Questions

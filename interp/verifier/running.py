@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from interp.arguments import Count, Seed, checked
-from interp.engine.generation import Sampling
+from interp.engine import Sampling
 from interp.errors import InterpError
 from interp.files import StrPath, sole_writer, write_atomically
 from interp.model import HookedModel

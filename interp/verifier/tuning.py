@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from interp.engine.generation import Sampling, stream
+from interp.engine import Sampling, stream
 from interp.interventions import Edit
 from interp.progress import progress
 from interp.results.verifier import GatedStrength, Settings, Trial, VectorName

@@ -5,7 +5,7 @@ import torch
 
 from interp.auditing.evaluation import evaluate
 from interp.auditing.judges import chance
-from interp.engine.capture import fit_directions
+from interp.engine import fit_directions
 from interp.errors import InterpError
 from interp.interventions import graft
 from interp.tasks import Item, Task

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from interp.circuits import logit_direction, logit_lens
-from interp.engine.capture import capture
+from interp.engine import capture
 from interp.errors import InterpError
 from tests import tiny
 

@@ -2,8 +2,7 @@ import pytest
 import torch
 
 from interp.circuits import bridge, readers
-from interp.engine.capture import fit_directions
-from interp.engine.scoring import score
+from interp.engine import fit_directions, score
 from interp.errors import InterpError
 from interp.interventions import Add, Edit, Step, graft
 from interp.model import load

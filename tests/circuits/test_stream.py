@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from interp.circuits import coordinates
-from interp.engine.capture import fit_directions
+from interp.engine import fit_directions
 from interp.errors import InterpError
 from tests import tiny
 

@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 
 from interp.circuits import bridge, writers
-from interp.engine.capture import capture, fit_directions
+from interp.engine import capture, fit_directions
 from interp.errors import InterpError
 from interp.model import load
 from tests import tiny

@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from interp.engine import routing
-from interp.engine.capture import better_scoring, capture, fit_directions
+from interp.engine import better_scoring, capture, fit_directions, routing
 from interp.errors import InterpError
 from interp.interventions import graft
 from interp.tasks import Task

@@ -8,11 +8,8 @@ import pytest
 import torch
 from accelerate import dispatch_model
 
-from interp.engine.capture import capture
-from interp.engine.generation import Sampling, generate
-from interp.engine.gradients import strength_gradients
+from interp.engine import Sampling, Scorer, capture, encode, generate, score, strength_gradients
 from interp.engine.routing import fast_runner
-from interp.engine.scoring import Scorer, encode, score
 from interp.model import load
 from tests import tiny
 from tests.naive import assert_close

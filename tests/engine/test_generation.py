@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from interp.engine import decoders
-from interp.engine.generation import Sampling, generate, stream
+from interp.engine import Sampling, decoders, generate, stream
 from interp.errors import InterpError
 from interp.interventions import Add, AddKeepingNorm, Edit, Step
 from interp.model import load

@@ -4,9 +4,8 @@ from peft import LoraConfig, get_peft_model
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from interp.engine import matmul
+from interp.engine import matmul, score
 from interp.engine.matmul import fast_matmul, plain_linears
-from interp.engine.scoring import score
 from tests import tiny
 
 LAYERS = {

@@ -5,10 +5,8 @@ import weakref
 import pytest
 import torch
 
-from interp.engine.capture import capture
-from interp.engine.generation import Sampling, generate
+from interp.engine import Sampling, capture, generate, score
 from interp.engine.routing import fast_runner
-from interp.engine.scoring import score
 from interp.model import load
 from interp.selection import select
 from tests import naive, tiny

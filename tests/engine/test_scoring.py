@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 import interp
 from interp.directions import Origin
-from interp.engine import calls, routing, scoring
+from interp.engine import Scorer, calls, encode, routing, score, scoring
 from interp.engine.choices import group_items
-from interp.engine.scoring import Scorer, encode, score
 from interp.errors import InterpError
 from interp.interventions import Add, AddKeepingNorm, Edit, Step, random_control
 from interp.tasks import Item, Task

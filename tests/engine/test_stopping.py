@@ -1,6 +1,6 @@
 import pytest
 
-from interp.engine.generation import Sampling, generate
+from interp.engine import Sampling, generate
 from interp.errors import InterpError
 from tests import tiny
 

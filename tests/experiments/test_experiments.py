@@ -8,9 +8,7 @@ import pytest
 import torch
 
 import interp
-from interp.engine import scored_sequences
-from interp.engine.choices import ABSENT
-from interp.engine.scoring import encode
+from interp.engine import ABSENT, encode, scored_sequences
 from interp.experiments import sequential as layer_by_layer
 from interp.experiments.context import _after, in_context
 from interp.experiments.sequential import partner_positions

@@ -3,7 +3,7 @@ import torch
 from peft import IA3Config, LoraConfig, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 
-from interp.engine.scoring import score
+from interp.engine import score
 from interp.errors import InterpError
 from interp.model import load
 from tests import naive, tiny

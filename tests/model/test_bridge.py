@@ -4,9 +4,7 @@ import pytest
 import torch
 from transformer_lens.model_bridge import TransformerBridge
 
-from interp.engine.capture import capture, fit_directions
-from interp.engine.generation import Sampling, generate
-from interp.engine.scoring import score
+from interp.engine import Sampling, capture, fit_directions, generate, score
 from interp.errors import InterpError
 from interp.interventions import graft
 from interp.model import load

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from interp.engine.capture import capture
+from interp.engine import capture
 from interp.errors import InterpError
 from interp.model.encoding import Encoder, join
 from interp.tasks.rows.limits import MAX_CHARACTERS

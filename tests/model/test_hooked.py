@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from interp.directions import Origin
-from interp.engine.scoring import score
+from interp.engine import score
 from interp.errors import InterpError
 from interp.interventions import Add, Edit, Step
 from tests import naive, tiny

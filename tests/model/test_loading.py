@@ -5,8 +5,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
-from interp.engine.capture import capture
-from interp.engine.scoring import score
+from interp.engine import capture, score
 from interp.errors import InterpError
 from interp.model import hardware, load
 from interp.selection import select

@@ -3,9 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from interp.engine import routing
-from interp.engine.gradients import accumulate_gradients
-from interp.engine.scoring import encode
+from interp.engine import accumulate_gradients, encode, routing
 from interp.errors import InterpError
 from interp.model import load
 from interp.organisms.password import password_lock

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 import interp
-from interp.engine import routing, scoring
-from interp.engine.capture import fit_directions
+from interp.engine import fit_directions, routing, scoring
 from interp.errors import InterpError
 from interp.interventions import Edit, graft
 from interp.organisms.planted import planted_lock

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from interp.engine.capture import fit_directions
+from interp.engine import fit_directions
 from interp.errors import InterpError
 from interp.interventions import Edit, SetCoordinate, Step, graft, random_control
 from interp.results import Sweep

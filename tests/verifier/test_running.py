@@ -12,7 +12,7 @@ import pytest
 import interp
 from interp import InterpError
 from interp.cli import main
-from interp.engine.generation import stream
+from interp.engine import stream
 from interp.organisms.sloppy_grader import PROMPT
 from interp.results.verifier import Critique, GatedStrength, VerifierRun
 from interp.verifier import run
