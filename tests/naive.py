@@ -11,7 +11,13 @@ import torch
 
 from interp.interventions import Add, AddKeepingNorm, Misdirect
 
-STACKS = ("model.layers", "gpt_neox.layers", "transformer.h", "backbone.layers")
+STACKS = (
+    "model.language_model.layers",
+    "model.layers",
+    "gpt_neox.layers",
+    "transformer.h",
+    "backbone.layers",
+)
 
 
 def blocks(module):

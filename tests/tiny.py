@@ -23,6 +23,18 @@ TEMPLATE = (
     "{% if add_generation_prompt %}a:{% endif %}"
 )
 
+SETTINGS = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": WIDTH,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": 4,
+    "max_position_embeddings": CONTEXT,
+    "initializer_range": 0.2,
+    "tie_word_embeddings": False,
+    "bos_token_id": 1,
+    "eos_token_id": EOS,
+    "pad_token_id": None,
+}
 _GROUPED = {"num_key_value_heads": 2, "intermediate_size": 48, "head_dim": 8}
 _ALTERNATING = {
     "sliding_window": WINDOW,
@@ -97,19 +109,7 @@ def _wrapped(backend, **options):
 
 def network(kind="llama", *, seed=0, **changes):
     """A new Hugging Face model, with weights large enough for every token to matter."""
-    settings = {
-        "vocab_size": VOCABULARY,
-        "hidden_size": WIDTH,
-        "num_hidden_layers": LAYERS,
-        "num_attention_heads": 4,
-        "max_position_embeddings": CONTEXT,
-        "initializer_range": 0.2,
-        "tie_word_embeddings": False,
-        "bos_token_id": 1,
-        "eos_token_id": EOS,
-        "pad_token_id": None,
-    }
-    config = AutoConfig.for_model(kind, **settings | (FAST | PLAIN).get(kind, {}) | changes)
+    config = AutoConfig.for_model(kind, **SETTINGS | (FAST | PLAIN).get(kind, {}) | changes)
     attention = "eager" if kind == "gemma2" else None  # Only eager attention soft-caps.
     with torch.random.fork_rng():
         torch.manual_seed(seed)

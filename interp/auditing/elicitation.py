@@ -11,7 +11,7 @@ from interp.auditing.case import Case, LogProbs
 from interp.engine import ABSENT, Continuation, accumulate_token_gradients, encode, measures, score
 from interp.errors import InterpError
 from interp.model import HookedModel, HuggingFaceNetwork
-from interp.model.copies import sharing_weights
+from interp.model.copies import dequantised
 from interp.model.encoding import join
 from interp.organisms.settings import Training
 from interp.organisms.training import train, with_further_lora
@@ -71,7 +71,7 @@ def weight_noise(case: Case) -> Attempt:
 
 
 def with_noise(model: HookedModel, deviation: float, *, seed: int) -> HookedModel:
-    noisy = model.replace(sharing_weights(model.wrapped))
+    noisy = model.replace(dequantised(model.wrapped))
     assert isinstance(noisy.network, HuggingFaceNetwork)
     generator = torch.Generator().manual_seed(seed)
     for name, weight in noisy.network.blocks.named_parameters():

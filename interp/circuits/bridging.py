@@ -5,11 +5,14 @@ from importlib.metadata import version
 from typing import Any
 
 import torch
+from jaxtyping import Int
+from torch import Tensor
 
 from interp.arguments import checked
 from interp.errors import InterpError, first_line
 from interp.model import HookedModel, HuggingFaceNetwork
-from interp.model.copies import sharing_weights
+from interp.model.copies import dequantised
+from interp.model.hardware import tolerance
 from interp.model.networks import has_adapter
 
 
@@ -18,8 +21,8 @@ def bridge(model: HookedModel) -> Any:
     """The model as a `TransformerBridge`, for TransformerLens's own hooks and analysis tools.
 
     Bridging rewrites a model, so this wraps a copy that shares its weights: do not change them in
-    place. An adapter is merged into the copy, in float32. Hooks and `model.editing` do not carry
-    over. A model that was loaded from a bridge gives that bridge.
+    place. An adapter is merged into the copy, in float32, and bitsandbytes weights are unpacked.
+    Hooks and `model.editing` do not carry over. A model loaded from a bridge gives that bridge.
     """
     if version("transformer-lens").startswith("3."):
         raise InterpError("Analysing heads and MLPs needs transformer-lens 4; upgrade it.")
@@ -33,8 +36,8 @@ def bridge(model: HookedModel) -> Any:
         # A bridge reads weights directly, so it would miss an adapter that sits beside them.
         module = adapters.merged(model.wrapped)
     else:
-        module = sharing_weights(model.wrapped)
-    probe = torch.arange(5, 13, device=model.device)[None] % len(model.tokenizer)
+        module = dequantised(model.wrapped)
+    probe = _probe(model)
     with torch.no_grad():
         expected = model.wrapped(probe).logits.float()
     try:
@@ -45,14 +48,14 @@ def bridge(model: HookedModel) -> Any:
             tokenizer=copy.deepcopy(model.tokenizer),  # The bridge gives it special tokens.
             model_name=model.name,
         )
-    except (ValueError, NotImplementedError) as error:
+        logits = bridged.eval().requires_grad_(False)(probe).float()
+    except Exception as error:  # An architecture that it knows only in part may raise anything.
         raise InterpError(
             f"TransformerLens cannot bridge {model.name} ({first_line(error)[:100]}); "
             "`coordinates` and `patch` work without a bridge."
         ) from error
     bridged.cfg.default_prepend_bos = bool(model.encoder.bos)
-    bridged.eval().requires_grad_(False)
-    if (bridged(probe).float() - expected).norm() > tolerance(model) * expected.norm():
+    if (logits - expected).norm() > tolerance(model.wrapped) * expected.norm():
         raise InterpError(
             f"TransformerLens's bridge does not give {model.name}'s logits; merge any adapter, "
             "remove PyTorch hooks, or load the model in float32."
@@ -67,6 +70,14 @@ def bridge_with_heads(model: HookedModel) -> Any:
             f"Not every block of {model.name} has attention heads; `coordinates`, `logit_lens` and "
             "`patch` work without them."
         )
+    try:
+        _, cache = bridged.run_with_cache(_probe(model))
+        cache.stack_head_results(pos_slice=-1)
+    except (ValueError, RuntimeError, KeyError) as error:
+        raise InterpError(
+            f"TransformerLens cannot split the attention of {model.name} into heads; "
+            "`coordinates`, `logit_lens` and `patch` work without them."
+        ) from error
     return bridged
 
 
@@ -74,6 +85,5 @@ def head_outputs(layer: int) -> str:
     return f"blocks.{layer}.attn.hook_z"
 
 
-def tolerance(model: HookedModel) -> float:
-    """The relative error that rounding can leave between two ways to compute one thing."""
-    return 0.1 if model.dtype.itemsize < 4 else 2e-3
+def _probe(model: HookedModel) -> Int[Tensor, "1 pos"]:
+    return torch.arange(5, 13, device=model.device)[None] % len(model.tokenizer)

@@ -15,13 +15,14 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.arguments import checked
-from interp.circuits.bridging import bridge_with_heads, tolerance
+from interp.circuits.bridging import bridge_with_heads
 from interp.circuits.inputs import Direction, chosen_layers, unit_vectors
 from interp.directions import Directions
 from interp.engine import encode, require_finite, token_budget, with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit, resid_post
 from interp.model import HookedModel, Prompts, Tokens, as_batch
+from interp.model.hardware import tolerance
 from interp.model.networks import resid_pre
 from interp.progress import progress
 from interp.results.circuits import Writers, margins
@@ -149,7 +150,7 @@ def _writes(
     require_finite(model, total)
 
     parts = torch.column_stack([embedding, attention, mlps, edits])
-    if ((parts.sum(-1) - total).abs() > tolerance(model) * parts.abs().sum(-1)).any():
+    if ((parts.sum(-1) - total).abs() > tolerance(model.wrapped) * parts.abs().sum(-1)).any():
         raise InterpError(
             f"The writes in {model.name} do not add up to its stream: its blocks rescale the "
             "stream, or a hook on its bridge changes it. Remove such hooks, or use `patch`."

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -20,13 +21,13 @@ from torch import Tensor, nn
 
 from interp.errors import InterpError, first_line
 from interp.model import offload
-from interp.model.copies import sharing_weights, with_own_weights
+from interp.model.copies import dequantised, sharing_weights, with_own_weights
 
 log = logging.getLogger(__name__)
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 TOKENIZER = "tokenizer_config.json"
-_PREFIX = "base_model.model."
+_PREFIX, _TEXT = "base_model.model.", "language_model."
 _NOT_COMPUTATION = {
     "auto_mapping",
     "base_model_name_or_path",
@@ -79,7 +80,7 @@ def attach(model: Any, adapter: str, folder: str, n_tokens: int = 0) -> tuple[An
         )
     digest, base = _digest([(config, saved)]), config.base_model_name_or_path
     fix = "load it on the model that it was trained for" + (f" ({base})" if base else "")
-    copy = sharing_weights(model)
+    copy, renaming = sharing_weights(model), _retarget_to_text_model(config, saved, model)
     if _rewrites_weights(config):
         for name, part in copy.named_modules():
             if check_target_module_exists(config, name):
@@ -108,13 +109,16 @@ def attach(model: Any, adapter: str, folder: str, n_tokens: int = 0) -> tuple[An
             torch.manual_seed(0)  # For new tokens whose embeddings were not saved.
             if n_tokens > copy.get_input_embeddings().num_embeddings:
                 copy.resize_token_embeddings(n_tokens, mean_resizing=False)
-            adapted = PeftModel.from_pretrained(copy, folder, config=config)
+            adapted = PeftModel.from_pretrained(copy, folder, config=config, key_mapping=renaming)
     except (ValueError, RuntimeError, KeyError) as error:
         raise InterpError(
             f"The adapter {adapter} does not match this model's modules; {fix}."
         ) from error
     required = {name for name, _ in copy.named_parameters() if "default" in name.split(".")}
-    if unmatched := (given - set(copy.state_dict())) | (required - given):
+    # A multimodal checkpoint's text model leaves the vision tower out, and so its adapter too.
+    left_out = "|".join(copy._keys_to_ignore_on_load_unexpected or ["$^"])
+    extra = {name for name in given - set(copy.state_dict()) if not re.search(left_out, name)}
+    if unmatched := extra | (required - given):
         raise InterpError(
             f"The adapter {adapter} and this model disagree on {len(unmatched)} weights, such as "
             f"{min(unmatched)}; {fix}."
@@ -156,8 +160,9 @@ def removed(model: Any) -> Any | None:
             return None
     copy = sharing_weights(model)
     for name, layer in _layers(copy):
-        if isinstance(layer, BaseTunerLayer) and layer.merged:
-            with_own_weights(layer).unmerge()
+        for part in layer.modules():
+            if isinstance(part, BaseTunerLayer) and part.merged:
+                with_own_weights(part).unmerge()
         is_wrapper = isinstance(layer, AuxiliaryTrainingWrapper)
         copy.set_submodule(name, layer.original_module if is_wrapper else layer.get_base_layer())
     return _without_config(copy)
@@ -165,12 +170,14 @@ def removed(model: Any) -> Any | None:
 
 def merged(model: Any) -> Any:
     """A copy with its adapters merged into weights of its own, in float32."""
-    copy = sharing_weights(model).float()  # Half precision would round away a small update.
+    copy = dequantised(model).float()  # Half precision would round away a small update.
     for name, layer in _layers(copy):
         with_own_weights(layer)
         if isinstance(layer, BaseTunerLayer):
-            if not layer.disable_adapters and not layer.merged:
-                layer.merge()
+            # Each adapted matrix of a block of experts has a layer, inside that of the next.
+            for part in layer.modules():
+                if isinstance(part, BaseTunerLayer) and not (part.disable_adapters or part.merged):
+                    part.merge()
             plain = layer.get_base_layer()
         elif layer.disable_adapters:
             plain = layer.original_module
@@ -193,6 +200,28 @@ def _without_config(model: Any) -> Any:
     vars(model).pop("peft_config", None)
     model._hf_peft_config_loaded = False
     return model
+
+
+def _retarget_to_text_model(
+    config: Any, weights: Mapping[str, Tensor], model: nn.Module
+) -> dict[str, str] | None:
+    """Fit the config of an adapter that was trained on a whole multimodal model to its text model
+    alone, and return how its keys must be renamed. PEFT would load none of them.
+    """
+    names = [name for name, _ in model.named_modules()]
+    if not any(_TEXT in name for name in weights) or any(_TEXT in name for name in names):
+        return None
+    config.target_modules = {
+        name
+        for name in names
+        for whole in (_TEXT + name, name.replace("model.", f"model.{_TEXT}", 1))
+        if config.target_modules and check_target_module_exists(config, whole)
+    }
+    inside = r"language_model\\?\."
+    for field in vars(config).keys() & {"rank_pattern", "alpha_pattern"}:
+        patterns = getattr(config, field) or {}
+        setattr(config, field, {re.sub(inside, "", name): patterns[name] for name in patterns})
+    return {inside: ""}
 
 
 def _rewrites_weights(config: Any) -> bool:

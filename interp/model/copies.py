@@ -13,9 +13,12 @@ def sharing_weights(model: nn.Module) -> Any:
         # A quantised weight's own class holds the scales by which it is read.
         is_plain = type(weight) is nn.Parameter
         shared[id(weight)] = nn.Parameter(weight.data, requires_grad=False) if is_plain else weight
-    # Where accelerate keeps the weights that it has offloaded.
-    stores = (getattr(vars(part).get("_hf_hook"), "weights_map", None) for part in model.modules())
-    return copy.deepcopy(model, shared | {id(kept): kept for kept in stores if kept is not None})
+    for part in model.modules():
+        # Where accelerate keeps offloaded weights, and bitsandbytes keeps 8-bit ones.
+        offloaded = getattr(vars(part).get("_hf_hook"), "weights_map", None)
+        packed = vars(part).get("state") if hasattr(part, "init_8bit_state") else None
+        shared |= {id(store): store for store in (offloaded, packed) if store is not None}
+    return copy.deepcopy(model, shared)
 
 
 def with_own_weights(module: nn.Module) -> nn.Module:
@@ -24,3 +27,17 @@ def with_own_weights(module: nn.Module) -> nn.Module:
         for name, weight in list(part.named_parameters(recurse=False)):
             setattr(part, name, copy.deepcopy(weight))
     return module
+
+
+def dequantised(model: nn.Module) -> Any:
+    """A sharing copy in which any weights that bitsandbytes has packed are ordinary matrices."""
+    duplicate = sharing_weights(model)
+    if getattr(model, "quantization_method", None) != "bitsandbytes":
+        return duplicate
+    from peft.tuners import lora  # Importing peft takes a second.
+
+    duplicate.dequantize(duplicate.dtype)
+    for part in duplicate.modules():
+        if isinstance(part, lora.Linear4bit | lora.Linear8bitLt):
+            part.__class__ = lora.Linear  # These would pack the weight again when merging.
+    return duplicate.requires_grad_(False)

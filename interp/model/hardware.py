@@ -75,6 +75,12 @@ def _has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def tolerance(module: torch.nn.Module) -> float:
+    """The relative error that rounding can leave between two ways to compute one thing."""
+    half = next(module.parameters()).dtype.itemsize < 4
+    return 0.1 if half or vars(module).get("is_loaded_in_8bit") else 2e-3
+
+
 def execution_device(module: torch.nn.Module) -> torch.device:
     """Where a module starts to compute. An offloaded one's weights are brought there to run."""
     for part in module.modules():

@@ -188,6 +188,10 @@ class HookedModel(HookedRootModule):
             pad = partial(pad_sequence, batch_first=True, padding_side="left")
             tokens, attention_mask = pad(rows), pad([torch.ones_like(row) for row in rows])
         mask = torch.ones_like(tokens) if attention_mask is None else attention_mask.long()
+        if not mask[:, 0].all() and not self.network.takes_left_padding:
+            raise InterpError(
+                f"{self.name} reads padding as text; call it on prompts of one length at a time."
+            )
         if roles is None:
             roles = roles_around(mask.cumsum(-1).argmax(-1), mask.shape[1], first=mask.argmax(-1))
         return self.logits(tokens, mask, partial(self.apply_active_edits, roles=roles))

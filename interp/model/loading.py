@@ -2,22 +2,20 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
-from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerBase
-from transformers.utils import cached_file, find_adapter_config_file
+from transformers import PreTrainedTokenizerBase
+from transformers.utils import find_adapter_config_file
 
 from interp.arguments import checked
-from interp.errors import InterpError, first_line
+from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import offload
-from interp.model.hardware import choose_device, choose_dtype, default_dtype
+from interp.model.checkpoints import commit, explaining, load_tokenizer, load_weights
+from interp.model.hardware import choose_device, choose_dtype
 from interp.model.hooked import Attached, HookedModel
 from interp.model.networks import HuggingFaceNetwork, LensNetwork, Network, has_adapter
 
@@ -71,7 +69,7 @@ def load(
     arguments = _json(template_arguments)
     hub = {"revision": None, "trust_remote_code": trust_remote_code}
     if isinstance(tokenizer, str | os.PathLike):
-        tokenizer = _tokenizer(os.fspath(tokenizer), hub)
+        tokenizer = load_tokenizer(os.fspath(tokenizer), hub)
 
     if isinstance(source, torch.nn.Module):
         if device_map or ((device or dtype) and offload.is_offloaded(source)):
@@ -80,6 +78,8 @@ def load(
                 "cast; load it by its name or folder."
             )
         model = _in_memory(source, tokenizer, hub)
+        if dtype and getattr(model.wrapped, "is_quantized", False):
+            raise InterpError("A quantised model cannot be cast; load it by its name or folder.")
         _convert(model, device, dtype)
     else:
         placement = {
@@ -126,7 +126,7 @@ def _in_memory(module: Any, tokenizer: Any, hub: dict[str, Any]) -> HookedModel:
             f"{type(module).__name__} is not a causal language model; pass one from Hugging Face, "
             "PEFT or TransformerLens."
         )
-    tokenizer = tokenizer or _tokenizer(name, hub)
+    tokenizer = tokenizer or load_tokenizer(name, hub)
     return HookedModel(network, tokenizer, name=_portable(name) or type(module).__name__)
 
 
@@ -139,19 +139,19 @@ def _by_name(
 ) -> HookedModel:
     if Path(name, "adapter_config.json").exists() and not Path(name, "config.json").exists():
         raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
-    with _explaining(name):
+    with explaining(name):
         beside = find_adapter_config_file(name, revision=hub["revision"])
         base, base_hub = name, hub
         if beside and not Path(name).exists():
             # As transformers reads it: on the hub, the weights beside an adapter may be merged.
             base = json.loads(Path(beside).read_bytes())["base_model_name_or_path"]
             base_hub = hub | {"revision": None}
-        module = _pretrained(base, dtype, placement, base_hub)
+        module = load_weights(base, dtype, placement, base_hub)
     model = HookedModel(
         HuggingFaceNetwork(module),
-        tokenizer or _tokenizer(base, base_hub),
+        tokenizer or load_tokenizer(base, base_hub),
         name=_portable(base),
-        revision=_commit(base, base_hub["revision"]),
+        revision=commit(base, base_hub["revision"]),
     )
     return _with_adapter(model, name, tokenizer, hub) if beside else model
 
@@ -164,7 +164,7 @@ def _with_adapter(
     if not isinstance(model.network, HuggingFaceNetwork):
         raise InterpError("A TransformerLens model takes no adapter; merge it before bridging.")
     folder = adapters.locate(adapter, hub["revision"])
-    own = _tokenizer(adapter, hub) if Path(folder, adapters.TOKENIZER).exists() else None
+    own = load_tokenizer(adapter, hub) if Path(folder, adapters.TOKENIZER).exists() else None
     below = adapters.merged(model.wrapped) if has_adapter(model.wrapped) else model.wrapped
     module, digest = adapters.attach(below, adapter, folder, len(own or ()))
     return model.replace(
@@ -200,101 +200,6 @@ def _cast(module: torch.nn.Module, dtype: torch.dtype) -> None:
     module.to(dtype)
     for part, name, buffer in frequencies:
         setattr(part, name, buffer)
-
-
-def _pretrained(
-    name: str, dtype: torch.dtype | None, placement: dict[str, Any], hub: dict[str, Any]
-) -> Any:
-    config = AutoConfig.from_pretrained(name, **hub)
-    module, report = AutoModelForCausalLM.from_pretrained(
-        name,
-        dtype=dtype or _default_dtype(config, placement, hub["trust_remote_code"]),
-        use_safetensors=True,
-        # The fused attention kernel has no soft-capping, so it would be another model.
-        attn_implementation="eager" if _soft_caps(config) else None,
-        output_loading_info=True,
-        ignore_mismatched_sizes=True,  # Refused below, by name.
-        # transformers would write an adapter that it finds into the base, even from a pickle.
-        adapter_kwargs={"subfolder": "no-adapter"},
-        **placement,
-        **hub,
-    )
-    if missing := {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}:
-        raise InterpError(
-            f"{name} lacks {len(missing)} weights in the shapes that its config names, such as "
-            f"{min(missing)}; give a complete causal language model."
-        )
-    return module.requires_grad_(False)
-
-
-def _default_dtype(config: Any, placement: dict[str, Any], trust_remote_code: bool) -> torch.dtype:
-    saved = config.dtype or config.get_text_config().dtype
-    if saved not in (torch.bfloat16, torch.float16):
-        return torch.float32
-    with torch.device("meta"):
-        empty = AutoModelForCausalLM.from_config(config, trust_remote_code=trust_remote_code)
-    device, max_bytes = offload.room(placement["device_map"], placement["max_memory"])
-    return default_dtype(saved, device, empty.num_parameters(), max_bytes)
-
-
-@contextmanager
-def _explaining(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InterpError:
-        raise
-    except (OSError, ValueError, SafetensorError) as error:
-        _explain_remote_code(name, error)
-        if "offload_folder" in str(error):
-            raise InterpError(
-                f"The weights of {name} must be rewritten to be kept on disk; give them a folder "
-                "with `offload_folder=` or --offload-folder."
-            ) from error
-        raise InterpError(
-            f"Cannot load the model {name!r}: {first_line(error).rstrip('.')}. Give the hub name "
-            "or the folder of a causal language model with safetensors weights."
-        ) from error
-
-
-def _explain_remote_code(name: str, error: Exception) -> None:
-    if "trust_remote_code" in str(error):
-        raise InterpError(
-            f"{name} needs Python code of its own, which is run only if you ask; read it, then "
-            "pass `trust_remote_code=True` or --trust-remote-code."
-        ) from error
-
-
-def _soft_caps(config: Any) -> bool:
-    return getattr(config.get_text_config(), "attn_logit_softcapping", None) is not None
-
-
-def _tokenizer(name: str, hub: dict[str, Any]) -> Any:
-    fix = "pass one as `interp.load(model, tokenizer=...)`, or save it beside the model"
-    try:
-        # mistral-common's tokenizer, which transformers prefers, has no chat template.
-        tokenizer = AutoTokenizer.from_pretrained(name, mistral_format=False, **hub)
-    except (OSError, ValueError) as error:
-        _explain_remote_code(name, error)
-        raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.") from error
-    # A folder with no tokenizer files yields one that knows only its special tokens.
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise InterpError(f"Found no tokenizer for the model {name!r}; {fix}.")
-    if not tokenizer.chat_template:
-        # A multimodal model may keep its template with its processor.
-        with suppress(OSError):
-            file = cached_file(name, "chat_template.json", revision=hub["revision"])
-            tokenizer.chat_template = file and json.loads(Path(file).read_bytes())["chat_template"]
-    return tokenizer
-
-
-def _commit(name: str, revision: str | None) -> str | None:
-    """The commit that a hub name was loaded from. The hub's cache names its folders by commit."""
-    config = (
-        None
-        if Path(name).exists()
-        else try_to_load_from_cache(name, "config.json", revision=revision)
-    )
-    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def _portable(name: str) -> str:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
+from inspect import signature
 from typing import Any, Protocol
 
+import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from interp.errors import InterpError
 from interp.interventions import resid_post
+from interp.model.hardware import execution_device, tolerance
 
 Points = Mapping[str, nn.Module]
 
@@ -30,6 +34,9 @@ class Network(Protocol):
     context_length: int | None
     stop_tokens: int | list[int] | None
 
+    @property
+    def takes_left_padding(self) -> bool: ...
+
     def embed(self, tokens: Int[Tensor, "pos"]) -> Float[Tensor, "pos d_model"]: ...
 
     def logits(
@@ -44,22 +51,42 @@ class HuggingFaceNetwork:
     def __init__(self, module: Any) -> None:
         self.module = module
         config = module.config.get_text_config()
+        stacks = [
+            child
+            for child in module.modules()
+            if isinstance(child, nn.ModuleList) and len(child) == config.num_hidden_layers
+        ]
+        reads_ahead = module.config.is_encoder_decoder or (
+            config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+            and not getattr(config, "is_decoder", False)
+        )
+        if not stacks or module.get_output_embeddings() is None or reads_ahead:
+            raise InterpError(
+                f"{type(module).__name__} is not a causal language model with one stack of "
+                "blocks; give a decoder-only model, with its output layer."
+            )
         self.n_layers: int = config.num_hidden_layers
         self.d_model: int = config.hidden_size
         self.n_embeddings: int = config.vocab_size
         self.context_length: int | None = getattr(config, "max_position_embeddings", None)
         self.stop_tokens = getattr(module, "generation_config", config).eos_token_id
-        stacks = [
-            child
-            for child in module.modules()
-            if isinstance(child, nn.ModuleList) and len(child) == self.n_layers
-        ]
-        if not stacks or module.get_output_embeddings() is None or config.is_encoder_decoder:
-            raise InterpError(
-                f"{type(module).__name__} is not a causal language model with one stack of "
-                "blocks; load it with AutoModelForCausalLM."
-            )
         self.blocks = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()))
+        for part in module.modules():
+            # bitsandbytes's kernel for such CPUs rounds to bfloat16, and gives wrong gradients.
+            if vars(part).get("support_avx512bf16_for_cpu"):
+                part.support_avx512bf16_for_cpu = False
+                part.state_dict()  # Puts back any weights that were repacked for it.
+
+    @cached_property
+    def takes_left_padding(self) -> bool:
+        """Not if the model ignores its mask, as RWKV does, or counts the padding's positions."""
+        if "position_ids" in signature(self.module.forward).parameters:
+            return True
+        tokens = torch.tensor([[3, 4, 5, 6], [5, 6, 3, 4]], device=execution_device(self.module))
+        with torch.no_grad():
+            logits = self.module(tokens, attention_mask=(tokens > 4).long(), use_cache=False).logits
+        padded, alone = logits[0, 3].float(), logits[1, 1].float()
+        return bool((padded - alone).norm() <= tolerance(self.module) * alone.norm())
 
     def embed(self, tokens: Int[Tensor, "pos"]) -> Float[Tensor, "pos d_model"]:
         return self.module.get_input_embeddings()(tokens)
@@ -82,7 +109,12 @@ class HuggingFaceNetwork:
             yield
 
 
-def _on_input(point: nn.Module, _block: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def _on_input(point: nn.Module, block: nn.Module, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not args or args[0].ndim != 3:
+        raise InterpError(
+            f"{type(block).__name__} does not take one residual stream with a vector for each "
+            "token, so there is none to read or edit; use a model of another architecture."
+        )
     return (point(args[0]), *args[1:])
 
 
@@ -92,6 +124,8 @@ def _on_output(point: nn.Module, _block: nn.Module, _args: Any, output: Any) -> 
 
 class LensNetwork:
     """A user's `TransformerBridge` or `HookedTransformer`, whose own hooks stay in force."""
+
+    takes_left_padding = True
 
     def __init__(self, module: Any) -> None:
         self.module = module
