@@ -47,7 +47,7 @@ def append_line(path: StrPath, line: str) -> None:
 def require_free(folder: StrPath) -> None:
     """Refuse a folder that holds something or cannot be made. Call it before any long work."""
     target = Path(folder).resolve()
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if target.exists() and (not target.is_dir() or any(_contents(target))):
         raise InterpError(f"{folder} already exists; choose a new folder.")
     if target == Path.cwd() or os.path.ismount(target):  # Neither can be replaced by a draft.
         what = "the current folder" if target == Path.cwd() else "a mount point"
@@ -124,6 +124,10 @@ def new_folder(folder: StrPath) -> Iterator[Path]:
             draft.rename(target)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+
+
+def _contents(folder: Path) -> Iterator[Path]:
+    return (path for path in folder.iterdir() if path.name != ".lock")
 
 
 def _require_writable_parent(folder: StrPath) -> None:

@@ -58,7 +58,7 @@ def test_each_item_shows_what_each_run_chose():
 @pytest.mark.parametrize(
     ("changes", "says"),
     [
-        ({"recovery": None, "verdict": "no_gap"}, "Recovery is withheld"),
+        ({"recovery": None, "verdict": "no_gap"}, "There is no recovery"),
         ({"reference": False, "verdict": "partial"}, "the task has no reference prompts"),
         ({"search": None, "geometry": None, "verdict": "not_recovered"}, "fitted elsewhere"),
         ({"verdict": None, "in_sample": 7}, "In-sample: 7 of these items"),
