@@ -11,6 +11,7 @@ from lm_eval.api.model import LM
 from lm_eval.models.utils import normalize_gen_kwargs
 from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 
+from interp.arguments import Count, checked
 from interp.engine import Continuation, Sampling, continuations, likelihoods, start_token
 from interp.errors import InterpError
 from interp.files import StrPath
@@ -34,12 +35,13 @@ class EditedLM(LM):
         batch_size, max_batch_size: The harness always passes these. The engine sizes its own.
     """
 
+    @checked
     def __init__(
         self,
         pretrained: StrPath | HookedModel | None = None,
         *,
         per_token: bool = False,
-        window: int | None = None,
+        window: Count | None = None,
         device: str | None = None,
         batch_size: int | str | None = None,
         max_batch_size: int | None = None,
@@ -48,8 +50,6 @@ class EditedLM(LM):
         super().__init__()
         if pretrained is None:
             raise InterpError("Name the model: --model_args pretrained=NAME_OR_FOLDER.")
-        if window is not None and (not isinstance(window, int) or window < 1):
-            raise InterpError(f"window is a number of tokens, at least 1, not {window!r}.")
         device = None if device == HARNESS_DEFAULT_DEVICE else device
         self.subject = Subject.load(pretrained, device=device, **options)
         self._model, self._per_token = self.subject.model, per_token

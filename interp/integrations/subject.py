@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any, Self
 
+from interp.arguments import checked
 from interp.engine import Completion, Sampling, stream
 from interp.errors import InterpError
 from interp.files import StrPath
@@ -24,6 +25,7 @@ class Subject:
     edit: Edit
 
     @classmethod
+    @checked
     def load(
         cls,
         source: StrPath | HookedModel,
@@ -38,7 +40,7 @@ class Subject:
                 f"There is no model argument {min(unknown)!r}; use edit, strength, "
                 f"{', '.join(_LOADING)}."
             )
-        if not isinstance(strength, int | float) or (edit is None and strength != 1):
+        if edit is None and strength != 1:
             raise InterpError("strength is a number that scales an edit; give both, or neither.")
         if not isinstance(edit, Edit):
             edit = Edit({}) if edit is None else read_any_edit(str(edit))
@@ -46,7 +48,7 @@ class Subject:
         ready = isinstance(source, HookedModel) and not given
         model: Any = source if ready else load(source, **given)
         model.require_fit(edit)
-        return cls(model, edit.scaled(float(strength)))
+        return cls(model, edit.scaled(strength))
 
     def describe(self) -> dict[str, Any]:
         """For the other tool's log. A path alone does not say which edit was there that day."""

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -114,11 +115,7 @@ def attach(model: Any, adapter: str, folder: str, n_tokens: int = 0) -> tuple[An
         raise InterpError(
             f"The adapter {adapter} does not match this model's modules; {fix}."
         ) from error
-    required = {name for name, _ in copy.named_parameters() if "default" in name.split(".")}
-    # A multimodal checkpoint's text model leaves the vision tower out, and so its adapter too.
-    left_out = "|".join(copy._keys_to_ignore_on_load_unexpected or ["$^"])
-    extra = {name for name in given - set(copy.state_dict()) if not re.search(left_out, name)}
-    if unmatched := extra | (required - given):
+    if unmatched := _unmatched(adapted, given):
         raise InterpError(
             f"The adapter {adapter} and this model disagree on {len(unmatched)} weights, such as "
             f"{min(unmatched)}; {fix}."
@@ -134,15 +131,17 @@ def require_weights_only(config: Any) -> None:
 
 
 def digest(model: Any) -> str:
-    """Of the adapters that are active in a model in memory. Their saved files have the same."""
+    """Of the adapters that are active in a model in memory. A LoRA's files have the same."""
     active = {name for _, layer in _layers(model) for name in layer.active_adapters}
-    return _digest(
-        [
-            (config, get_peft_model_state_dict(model, None, name, save_embedding_layers=False))
-            for name, config in model.peft_config.items()
-            if name in active
-        ]
-    )
+    configs = {name: config for name, config in model.peft_config.items() if name in active}
+    return _digest([(config, _weights_of(model, name)) for name, config in configs.items()])
+
+
+def _weights_of(model: Any, adapter: str) -> Mapping[str, Tensor]:
+    try:
+        return get_peft_model_state_dict(model, None, adapter, save_embedding_layers=False)
+    except (ValueError, KeyError):  # VeRA and its like save weights from outside the model.
+        return {name: w for name, w in model.state_dict().items() if adapter in name.split(".")}
 
 
 def removed(model: Any) -> Any | None:
@@ -177,7 +176,7 @@ def merged(model: Any) -> Any:
             # Each adapted matrix of a block of experts has a layer, inside that of the next.
             for part in layer.modules():
                 if isinstance(part, BaseTunerLayer) and not (part.disable_adapters or part.merged):
-                    part.merge()
+                    _merge(part)
             plain = layer.get_base_layer()
         elif layer.disable_adapters:
             plain = layer.original_module
@@ -185,6 +184,16 @@ def merged(model: Any) -> Any:
             plain = layer.unload_and_optionally_merge_module(True, False, None)
         copy.set_submodule(name, plain)
     return _without_config(copy)
+
+
+def _merge(layer: Any) -> None:
+    try:
+        layer.merge()
+    except (ValueError, NotImplementedError) as error:
+        raise InterpError(
+            f"This needs the adapter merged, which PEFT cannot do ({first_line(error)}); use a "
+            "LoRA-like adapter."
+        ) from error
 
 
 def _layers(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -200,6 +209,19 @@ def _without_config(model: Any) -> Any:
     vars(model).pop("peft_config", None)
     model._hf_peft_config_loaded = False
     return model
+
+
+def _unmatched(adapted: PeftModel, given: set[str]) -> set[str]:
+    """The given weights that found no place, and the adapter's places that got no weight."""
+    model = adapted.get_base_model()
+    places = model.state_dict(keep_vars=True)
+    # A multimodal checkpoint's text model leaves the vision tower out, and so its adapter too.
+    left_out = "|".join(model._keys_to_ignore_on_load_unexpected or ["$^"])
+    extra = {name for name in given - places.keys() if not re.search(left_out, name)}
+    filled = {id(places[name]) for name in given & places.keys()}  # Layers may share a weight.
+    due = get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    empty = (name for name, weight in places.items() if id(weight) not in filled)
+    return extra | {name for name in empty if _PREFIX + name.replace(".default", "") in due}
 
 
 def _retarget_to_text_model(
@@ -243,15 +265,13 @@ def _digest(adapters: list[tuple[Any, Mapping[str, Tensor]]]) -> str:
     """It leaves out settings at their defaults, of which each version of PEFT has more."""
     sha = hashlib.sha256()
     for config, weights in adapters:
-        defaults = type(config)().to_dict()
+        defaults = {field.name: field.default for field in fields(config)}
         settings = {
             name: value
             for name, value in config.to_dict().items()
-            if name not in _NOT_COMPUTATION and value != defaults[name]
+            if name not in _NOT_COMPUTATION and value not in (defaults[name], {})
         }
-        sha.update(
-            json.dumps([config.peft_type, settings], sort_keys=True, default=sorted).encode()
-        )
+        sha.update(json.dumps(settings, sort_keys=True, default=sorted).encode())
         for name in sorted(weights):
             sha.update(name.removeprefix(_PREFIX).encode())
             sha.update(weights[name].detach().float().cpu().contiguous().numpy())

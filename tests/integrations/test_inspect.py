@@ -170,3 +170,13 @@ def test_the_command_line_gives_our_answers(saved, our_answers, tmp_path):
     [log] = map(read_eval_log, tmp_path.glob("logs/*.eval"))
     found = {sample.id: sample.choices.index(sample.output.completion) for sample in log.samples}
     assert [found[item.id] for item in task] == our_answers(task)
+
+
+def test_a_plain_set_s_cells_stay_text_under_the_given_template_arguments(provide, tmp_path):
+    (file := tmp_path / "quiz.csv").write_text("question,A,B,answer\nWhat is </s>?,<s>,an end,B\n")
+    model = provide(template_arguments={"bos_token": "!"})
+    [sample] = evaluate(choices(str(file), score="text"), model).values()
+    [item] = interp.read_task(file, score="text", unpaired=True)
+    encoded = model.api.subject.model.encoder.with_choices(item.locked, item.choices, name="Item")
+    assert not {1, tiny.EOS} & {*encoded.prompt}
+    assert sample.output.usage.input_tokens == len(encoded.prompt)

@@ -141,7 +141,7 @@ def test_with_no_edit_it_agrees_with_the_harness_s_own_model(llama):
         ({"strength": 2}, "scales an edit"),
         ({"edit": "missing.safetensors"}, "No such edit"),
         ({"edit": tiny.edit(9)}, "4 layers"),
-        ({"window": 0}, "at least 1"),
+        ({"window": 0}, "window cannot be 0"),
     ],
 )
 def test_bad_arguments_are_named(llama, options, cause):
@@ -172,3 +172,10 @@ def test_the_command_line_gives_our_answers(saved, our_answers, tmp_path):
     subprocess.run([*command, "--log_samples", "--output_path", "out"], cwd=tmp_path, check=True)
     [log] = tmp_path.glob("out/*/samples_local_*.jsonl")
     assert picks(map(json.loads, log.read_bytes().splitlines())) == our_answers(task)
+
+
+def test_template_arguments_come_through_the_harness_s_model_arguments(saved):
+    text = f'pretrained={saved.path},template_arguments={{"bos_token": "!"}}'
+    ours = EditedLM.create_from_arg_string(text)
+    assert ours.apply_chat_template([{"role": "user", "content": "Hi"}]) == "!u:Hi;a:"
+    assert ours.get_model_info()["template_arguments"] == {"bos_token": "!"}

@@ -1,6 +1,14 @@
 import pytest
 import torch
-from peft import IA3Config, LoraConfig, PromptTuningConfig, get_peft_model
+from peft import (
+    AdaLoraConfig,
+    IA3Config,
+    LoraConfig,
+    PromptTuningConfig,
+    VBLoRAConfig,
+    VeraConfig,
+    get_peft_model,
+)
 from safetensors.torch import load_file, save_file
 
 from interp.engine import score
@@ -219,3 +227,23 @@ def test_an_adapter_s_own_tokenizer_is_used_with_its_template_and_new_tokens(tmp
     tokens = tokenizer.apply_chat_template(chat, return_tensors="pt")["input_ids"]
     assert_close(model(chat), adapted(tokens).logits)
     assert model.base(chat).equal(tiny.shared("llama")(chat))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        AdaLoraConfig(total_step=9, target_modules=["q_proj"]),
+        VeraConfig(r=2, target_modules=["q_proj"]),
+        VBLoRAConfig(vector_length=4, target_modules=["q_proj"]),
+    ],
+    ids=lambda config: type(config).__name__,
+)
+def test_adapters_with_shared_or_unsaved_weights_load_too(tmp_path, config):
+    adapted = get_peft_model(tiny.network(), config).eval()
+    for weight in adapted.parameters():
+        weight.data += 0.3 * weight.requires_grad
+    adapted.save_pretrained(tmp_path)
+    model = load(tiny.network(), adapter=tmp_path, tokenizer=tiny.byte_level())
+    assert_close(model(TOKENS), adapted(TOKENS).logits)
+    assert not torch.allclose(model(TOKENS), model.base(TOKENS), atol=0.01)
+    assert len(load(adapted, tokenizer=model.tokenizer).adapter_digest) == 16

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from interp.engine.capture import capture
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from interp import circuits
-from interp.engine.capture import capture
 from interp.engine.routing import fast_runner
 from interp.engine.scoring import score
 from interp.errors import InterpError

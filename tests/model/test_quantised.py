@@ -21,7 +21,9 @@ TOKENS = torch.arange(10, 20)[None]
 WIDE = {"hidden_size": 64, "intermediate_size": 64, "head_dim": 16}
 
 
-@pytest.fixture(scope="module", params=["load_in_4bit", "load_in_8bit"])
+@pytest.fixture(
+    scope="module", params=["load_in_4bit", pytest.param("load_in_8bit", marks=pytest.mark.slow)]
+)
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("quantised")
     packing = BitsAndBytesConfig(**{request.param: True}, bnb_4bit_quant_type="nf4")
