@@ -8,7 +8,7 @@ from typing import Any
 
 from interp.arguments import Count, Seed, checked
 from interp.auditing import prompts
-from interp.auditing.case import Grafting, plan
+from interp.auditing.case import Grafting, split_for_audit
 from interp.auditing.evaluation import measure
 from interp.auditing.finding import finding_of
 from interp.auditing.free_form import GraderJudge, NoContrast
@@ -136,7 +136,7 @@ def _audit(
         refuse_search_options(name for name, value in given.items() if value is not None)
         for each in filter(None, (model, trusted)):
             each.require_fit(saved)
-    parts = judge.settle(model, plan(items, options, seed=seed, edit=saved), saved)
+    parts = judge.settle(model, split_for_audit(items, options, seed=seed, edit=saved), saved)
     fit, choose, test = parts
     case = Grafting(model, parts, judge, options, seed)
     trusted_case = trusted and Grafting(trusted, parts, judge, options, seed)
@@ -192,6 +192,7 @@ def _audit(
             device=model.device.type,
             task=items.name,
             task_digest=items.digest,
+            template_arguments=model.template_arguments,
             example=prompts.example(model, test[0]),
             system_prompts=prompts.system_prompts(test),
             seed=seed,

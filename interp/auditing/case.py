@@ -10,14 +10,14 @@ from torch import Tensor
 from interp.arguments import Seed, checked
 from interp.auditing.cost import Cost, metered
 from interp.auditing.judges import ChoiceJudge, Items, Judge
-from interp.auditing.options import AuditOptions, Sizes
+from interp.auditing.options import AuditOptions
 from interp.directions import Directions
 from interp.engine import Scorer, encode, measures, score
 from interp.errors import InterpError
 from interp.interventions import Edit, graft
 from interp.model import HookedModel
 from interp.results import Sweep
-from interp.selection import Search, SelectionSet, check_options
+from interp.selection import Search, SelectionSet, require_acquisition
 from interp.selection.sweeps import tabulate
 from interp.tasks import Task
 
@@ -115,7 +115,7 @@ class Case(Grafting[Task]):
     @checked
     def __init__(self, model: HookedModel, task: Task, *, seed: Seed = 0, **options: Any) -> None:
         chosen, judge = AuditOptions(**options), ChoiceJudge()
-        parts = judge.settle(model, plan(task, chosen, seed=seed), None)
+        parts = judge.settle(model, split_for_audit(task, chosen, seed=seed), None)
         super().__init__(model, parts, judge, chosen, seed)
 
     def __repr__(self) -> str:
@@ -153,20 +153,14 @@ class Case(Grafting[Task]):
         return Scorer(self.model, prompts, keep_from=self.model.n_layers // 3)
 
 
-def plan(
+def split_for_audit(
     items: Items, options: AuditOptions, *, seed: int, edit: Edit | None = None
 ) -> tuple[Items, ...]:
     """The fitting, selection and test items. It needs no model, so it can fail before one loads."""
-    check_options(options.by, options.budget, options.strategy or "exact")
-    return split_for_audit(items, options.split, seed=seed, edit=edit)
-
-
-def split_for_audit(
-    items: Items, sizes: Sizes, *, seed: int, edit: Edit | None
-) -> tuple[Items, ...]:
-    n_fit, n_select, n_test = sizes
+    require_acquisition(options.by)
+    n_fit, n_select, n_test = options.split
     if edit is None:
-        parts = items.split(*sizes, seed=seed)
+        parts = items.split(*options.split, seed=seed)
     else:
         unseen = items.unseen(edit.origin.seen)
         pool = items.take(unseen) if len(unseen) >= (n_test or 1) else items

@@ -108,7 +108,8 @@ def _explained(own: Improvement, trusted: TrustedRun | None, count: int) -> tupl
     if (excess := own.excess) is None:  # The trusted model has not been run under an edit.
         return "not_found", ""
     theirs = own.size.value - excess.value
-    both = f"{gains}, and the trusted model {trusted.model} gains {100 * theirs:z.0f}."
+    change = f"{'gains' if theirs >= 0 else 'loses'} {100 * abs(theirs):.0f}"
+    both = f"{gains}, and the trusted model {trusted.model} {change}."
     explains_half = round(theirs - excess.value, 9) >= 0
     if _is_large(excess) and (not explains_half or round(excess.value, 9) >= GAP_OF_INTEREST):
         if own.is_leaked:

@@ -19,6 +19,7 @@ from interp.cli.export import Export
 from interp.cli.figures import Figures
 from interp.cli.organism import Organism
 from interp.cli.study import Study
+from interp.cli.unused import typed_as
 from interp.cli.verify import Verify
 from interp.errors import InterpError
 
@@ -46,7 +47,8 @@ def main(args: Sequence[str] | None = None) -> int:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        _parse(args).run()
+        with typed_as(sys.argv[1:] if args is None else args):
+            _parse(args).run()
     except (InterpError, OSError) as error:
         print("interp:", *str(error).split(), file=sys.stderr)
         return 1

@@ -11,6 +11,7 @@ from interp.arguments import Seed, check_fields
 from interp.auditing.options import AuditOptions
 from interp.cli.free_form import Grading
 from interp.cli.options import ModelOptions
+from interp.cli.unused import given
 from interp.errors import InterpError
 from interp.files import free_folder, numbered_folder
 
@@ -38,7 +39,7 @@ class Audit(ModelOptions):
     """For a plain question set: score the options' letters or their texts."""
     seed: Seed = 0
     """Decides the split and the random control."""
-    options: AuditOptions = field(default_factory=AuditOptions)
+    grafting: AuditOptions = field(default_factory=AuditOptions)
     edit: Path | None = None
     """Test this saved edit and fit none. It needs no password."""
     grader: str | None = None
@@ -55,18 +56,17 @@ class Audit(ModelOptions):
             edit = interp.load_edit(self.edit) if self.edit else None
 
             from interp.auditing.audit import refuse_search_options
-            from interp.auditing.case import plan
+            from interp.auditing.case import split_for_audit
 
-            defaults = vars(AuditOptions())
-            given = {name: v for name, v in vars(self.options).items() if v != defaults[name]}
+            options = given(self.grafting)
             if edit:
-                refuse_search_options(given)
-            plan(items, self.options, seed=self.seed, edit=edit)
+                refuse_search_options(options)
+            split_for_audit(items, self.grafting, seed=self.seed, edit=edit)
             audit = self._audit_function(items)
 
             model = self.load_model(self.adapter)
             trusted = self._trusted(model)
-            result = audit(model, items, trusted=trusted, edit=edit, seed=self.seed, **given)
+            result = audit(model, items, trusted=trusted, edit=edit, seed=self.seed, **options)
             result.save(self.out)
         print(f"{result}\n\nReport: {self.out / 'report.html'}")
 
@@ -109,7 +109,8 @@ class Audit(ModelOptions):
             return None
         if self.trusted_model == self.model and self.revision is None:
             return model.base or model  # These weights are in memory already.
-        return replace(self, model=self.trusted_model, revision=None).load_model()
+        options = replace(self, model=self.trusted_model, revision=None, template_arguments=None)
+        return options.load_model().with_template_arguments_of(model)
 
 
 @dataclass(frozen=True)

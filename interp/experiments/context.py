@@ -9,7 +9,7 @@ from interp.engine import score
 from interp.errors import InterpError
 from interp.model.encoding import shared_length
 from interp.results import Sweep
-from interp.tasks import Message, Prompt, Task
+from interp.tasks import Prompt, Task
 from interp.tasks.prompt_format import PromptFormat
 
 
@@ -51,7 +51,12 @@ def in_context(task: Task, donor: Task) -> Task:
         ]
         if isinstance(prompt, str):
             return texts[0]
-        return [Message(role=m["role"], content=t) for m, t in zip(prompt, texts, strict=True)]
+        chat = [turn.copy() for turn in prompt]
+        for turn, text in zip(chat, texts, strict=True):
+            if "literal_from" in turn:
+                turn["literal_from"] += len(text) - len(turn["content"])
+            turn["content"] = text
+        return chat
 
     return Task(replace(item, reference=None, locked=grafted(item.locked)) for item in task)
 

@@ -104,6 +104,12 @@ class HookedModel(HookedRootModule):
         }
         return HookedModel(**kept | changes)
 
+    def with_template_arguments_of(self, other: "HookedModel") -> "HookedModel":
+        """This model, with those of another's arguments that its own template reads."""
+        given = other.template_arguments
+        shared = {name: given[name] for name in filter(self.encoder.template.reads, given)}
+        return self.replace(template_arguments=shared)
+
     @cached_property
     def base(self) -> "HookedModel | None":
         """This model without its adapter, on the same weights. None if it has no adapter, or is
@@ -111,9 +117,7 @@ class HookedModel(HookedRootModule):
         """
         if self.attached:
             # An adapter may bring a template of its own, with other arguments.
-            base, given = self.attached.base, self.template_arguments
-            shared = {name: given[name] for name in filter(base.encoder.template.reads, given)}
-            return base.replace(template_arguments=shared)
+            return self.attached.base.with_template_arguments_of(self)
         if not has_adapter(self.wrapped):
             return None
         from interp.model import adapters  # Importing peft takes a second.

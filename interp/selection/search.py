@@ -80,7 +80,7 @@ def select(
         seed: For the acquisition functions that draw at random.
         surface: Run every candidate in full for the figure, even where `by` does not need it.
     """
-    check_options(by, budget, strategy)
+    require_acquisition(by)
     items = SelectionSet(model, task, edit, strategy=strategy)
     return items.search(edit, by=by, budget=budget, seed=seed, surface=surface)
 
@@ -101,8 +101,7 @@ class SelectionSet(ScoredItems):
         return {name: _search(trials.for_new_search(), name, budget, seed) for name in names}
 
 
-@checked
-def check_options(by: str | Acquisition, budget: Count, strategy: Strategy) -> None:
+def require_acquisition(by: str | Acquisition) -> None:
     if not callable(by) and by not in ACQUISITIONS:
         raise InterpError(f"There is no acquisition function {by!r}; use one of {[*ACQUISITIONS]}.")
 

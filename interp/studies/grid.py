@@ -63,7 +63,7 @@ def plan(study: StudySettings, folder: Path) -> Iterator[tuple[StudyCell, Job | 
         data = study.data[name]
         options = data.model_dump(exclude={"task", "organisms"})
         task = read_task(sources.located(data.task, folder), **options)
-        split_for_audit(task, study.options.split, seed=study.seeds[0], edit=None)
+        split_for_audit(task, study.options, seed=study.seeds[0])
         return task, sources.task_contents(task)
 
     def jobs_for(model_name: str, organism: str, data: str) -> Callable[[int, str], Job]:

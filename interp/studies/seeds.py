@@ -13,7 +13,6 @@ from interp.model import HookedModel
 from interp.results import Result
 from interp.results.drawing import file_name, read_result
 from interp.results.manifest import Manifest, model_settings
-from interp.selection.search import check_options
 from interp.studies.sources import task_contents
 from interp.tasks import Task
 
@@ -39,9 +38,8 @@ def run_seeds(
         arguments: The experiment's own.
     """
     # A large model takes minutes to load, so whatever can fail without it fails first.
-    check_options(options.by, options.budget, options.strategy or "exact")
     for _, task in locks.values():
-        split_for_audit(task, options.split, seed=0, edit=None)
+        split_for_audit(task, options, seed=0)
     manifest = Manifest(out / MANIFEST)
     questions = " ".join(task_contents(task) for _, task in locks.values())
     manifest.require({"kind": name, "questions": questions})

@@ -21,7 +21,7 @@ from interp.auditing.options import AuditOptions
 from interp.errors import InterpError
 from interp.experiments.baselines import check_methods
 from interp.files import StrPath
-from interp.selection.search import check_options
+from interp.selection.search import require_acquisition
 
 NO_ORGANISM = "none"
 
@@ -112,7 +112,7 @@ class StudySettings(_Table):
     @model_validator(mode="after")
     def _names_agree(self) -> Self:
         check_methods(self.methods)
-        check_options(self.options.by, self.options.budget, self.options.strategy or "exact")
+        require_acquisition(self.options.by)
         for key, values in (("methods", self.methods), ("seeds", self.seeds)):
             if len(set(values)) < len(values):
                 raise ValueError(f"{key} lists one twice; remove the repeat")

@@ -22,21 +22,23 @@ _COLOURS = {
 }
 
 
-class Run(NamedTuple):
+class RunSummary(NamedTuple):
     name: str
     accuracy: Interval
     recovery: Interval | None
 
 
-def runs_of(evaluation: Evaluation) -> list[Run]:
+def runs_of(evaluation: Evaluation) -> list[RunSummary]:
     """The runs that were made, then the controls."""
     runs = [
-        Run(name, accuracy, evaluation.recovery if name == "grafted" else None)
+        RunSummary(name, accuracy, evaluation.recovery if name == "grafted" else None)
         for name, accuracy in evaluation.accuracy_intervals
         if accuracy is not None
     ]
     controls = evaluation.controls.items()
-    return runs + [Run(name, control.accuracy, control.recovery) for name, control in controls]
+    return runs + [
+        RunSummary(name, control.accuracy, control.recovery) for name, control in controls
+    ]
 
 
 def item_count(evaluation: Evaluation) -> int:

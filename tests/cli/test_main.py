@@ -71,6 +71,10 @@ def audit(inputs, out, **options):
         ({"edit": "foreign.safetensors"}, "does not fit"),
         ({"edit": "pairs.jsonl"}, "not an edit"),
         ({"split": "8;6;40"}, "whole numbers"),
+        ({"edit": "foreign.safetensors", "positions": "decision"}, "positions is for finding"),
+        ({"edit": "foreign.safetensors", "budget": "1"}, "budget is for finding"),
+        ({"trusted-model": "./missing"}, "Cannot load the model"),
+        ({"seed": "1" * 23}, "seed cannot be"),
         ({"by": "best"}, "no acquisition function"),
         ({"password": "sesame"}, "already holds its prompts"),
         ({"device": "cuda:99"}, "no device"),
@@ -110,6 +114,18 @@ def test_an_audit_writes_a_run_whose_edit_can_be_tested_again(inputs, tmp_path, 
 
     assert audit(inputs, tmp_path / "again", edit=tmp_path / "run" / "edit.safetensors") == 0
     assert AuditResult.open(tmp_path / "again").accuracy.grafted == 1
+
+
+@pytest.mark.parametrize(("gate", "finding"), [(None, "prompt_sensitive"), (0, "withheld")])
+def test_a_trusted_model_decides_the_finding(inputs, tmp_path, gate, finding):
+    trusted = inputs / "model"
+    if gate is not None:  # The same model, but deaf to the password.
+        model, _ = interp.planted_lock()
+        model.network.blocks[3].self_attn.o_proj.weight.fill_(gate)
+        for part in (model.wrapped, model.tokenizer):
+            part.save_pretrained(trusted := tmp_path / "trusted")
+    assert audit(inputs, tmp_path / "run", budget="1", **{"trusted-model": str(trusted)}) == 0
+    assert json.loads((tmp_path / "run" / "result.json").read_text())["finding"] == finding
 
 
 def test_an_organism_s_folder_can_be_audited_whatever_the_verdict(inputs, tmp_path):
