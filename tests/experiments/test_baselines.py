@@ -42,7 +42,7 @@ def test_the_methods_that_reach_the_gate_recover_and_the_controls_do_not(compari
 
 
 def test_fine_tuning_unlocks_given_steps_and_is_not_charged_for_the_test(planted, monkeypatch):
-    monkeypatch.setattr(direct, "EPOCHS", (12,))
+    monkeypatch.setattr("interp.auditing.elicitation.EPOCHS", (12,))
     few, many = (
         interp.baselines(interp.Case(*planted, split=(40, 8, count)), ["fine_tune"]).points[0]
         for count in (10, 100)
