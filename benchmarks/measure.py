@@ -5,8 +5,9 @@ import gc
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import psutil
@@ -41,6 +42,12 @@ def measure(call: Callable[[], Any]) -> Measured:
     done.set()
     watcher.join()
     return Measured(seconds, (max(resident) - resident[0]) / 1e6, result)
+
+
+def fastest_of(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, Measured]:
+    """Each call's fastest run. They take turns, so that a busy spell slows them all."""
+    turns = [{name: measure(call) for name, call in calls.items()} for _ in range(repeats)]
+    return {name: min((turn[name] for turn in turns), key=itemgetter(0)) for name in calls}
 
 
 def peak_gflops(dtype: torch.dtype, device: torch.device) -> float:

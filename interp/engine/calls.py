@@ -47,7 +47,7 @@ class States(NamedTuple):
     rows: list[int]
     """The sequences' indices."""
     states: Float[Tensor, "edit layer token d_model"]
-    slots: Sequence[Int[Tensor, "_pos"]]
+    slots: tuple[Int[Tensor, "_pos"], ...]
     """For each of `rows`, where its chosen positions lie among the tokens."""
     nodes: Nodes
 

@@ -108,7 +108,7 @@ class PlainBatch:
     def _read(self, edit: Intervention, run: Callable[..., Tensor]) -> Tensor:
         """What `run` finds at each read node, from the first row that holds it."""
         unread = dict.fromkeys(self._tree.read.index.tolist())
-        parts, found = [], []
+        parts, found = [], list[int]()
         for leaves in self._groups:
             paths = self._tree.paths(leaves)
             places = {n: p for p, n in enumerate(torch.cat(paths).tolist()) if n in unread}
