@@ -1,6 +1,6 @@
 """An option that a command would not use is refused, and never passed over."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields
@@ -31,8 +31,8 @@ def given(options: Any) -> dict[str, Any]:
     }
 
 
-def refuse_unused(options: Any, *names: str, why: str) -> None:
-    """Refuse these fields of a dataclass, or else all of them, if the user set them."""
+def refuse_unused(options: Any, names: Collection[str], *, why: str) -> None:
+    """Refuse these fields of a dataclass, if the user set them."""
     for name in given(options):
-        if name in names or not names:
+        if name in names:
             raise InterpError(f"--{name.replace('_', '-')} {why}; leave it out.")

@@ -1,7 +1,7 @@
 """The search for the layers to edit."""
 
 from interp.selection.acquisition import ACQUISITIONS, Acquisition
-from interp.selection.search import Search, SelectionSet, check_options, select
+from interp.selection.search import Search, SelectionSet, require_acquisition, select
 from interp.selection.trials import Round
 
 __all__ = [
@@ -10,6 +10,6 @@ __all__ = [
     "Round",
     "Search",
     "SelectionSet",
-    "check_options",
+    "require_acquisition",
     "select",
 ]
