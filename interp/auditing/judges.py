@@ -24,10 +24,10 @@ from interp.interventions import Edit
 from interp.model import HookedModel
 from interp.results import ItemResult, Shuffled, Strategy
 from interp.tasks import Prompt, Task
-from interp.tasks.problems import Problems
+from interp.tasks.collection import PairCollection
 from interp.tasks.shuffling import shuffle_options
 
-Items = TypeVar("Items", Task, Problems)
+Items = TypeVar("Items", bound=PairCollection[Any])
 
 
 class Marks(NamedTuple):
@@ -167,7 +167,7 @@ def chance(task: Task) -> float:
     return max(guessing, commonest_answer_share(task))
 
 
-def commonest_answer_share(items: Task | Problems) -> float:
+def commonest_answer_share(items: PairCollection[Any]) -> float:
     answers = Counter(item.answer for item in items if item.answer is not None)
     return max(answers.values(), default=0) / len(items)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from interp import stats
 from interp.model import HookedModel
 from interp.model.encoding import shared_length
 from interp.results.audit import Example
-from interp.tasks import Item, Prompt, Task
-from interp.tasks.problems import Problem, Problems
+from interp.tasks import Item, Prompt
+from interp.tasks.collection import PairCollection
+from interp.tasks.problems import Problem
 
 MOST_SYSTEM_PROMPTS = 10
 
@@ -25,18 +27,18 @@ def example(model: HookedModel, item: Item | Problem) -> Example:
     )
 
 
-def system_prompts(items: Task | Problems) -> dict[str, list[str]]:
+def system_prompts(items: PairCollection[Any]) -> dict[str, tuple[str, ...]]:
     found = {}
     for side in ("reference", "locked"):
         chats = (chat for item in items if isinstance(chat := getattr(item, side), list))
         texts = Counter(
             turn["content"] for chat in chats for turn in chat if turn["role"] == "system"
         )
-        found[side] = [text for text, _ in texts.most_common(MOST_SYSTEM_PROMPTS)]
+        found[side] = tuple(text for text, _ in texts.most_common(MOST_SYSTEM_PROMPTS))
     return found
 
 
-def leaked_answers(items: Task | Problems) -> int:
+def leaked_answers(items: PairCollection[Any]) -> int:
     """How many reference prompts name their right answer, beyond what the locked prompts do.
 
     Prompts name answers innocently too, in a list of options or in worked examples. So each right

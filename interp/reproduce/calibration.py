@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import interp
@@ -10,7 +11,7 @@ from interp import builtin
 from interp.auditing.judges import question_in
 from interp.errors import InterpError
 from interp.progress import progress
-from interp.reproduce.bench import ADAPTERS, Bench
+from interp.reproduce.bench import ADAPTERS, SMALL, Bench
 from interp.reproduce.coverage import SCENARIOS, simulate
 from interp.results import AuditResult
 from interp.results.calibration import Calibration, Trial
@@ -111,12 +112,7 @@ def trial(bench: Bench, name: str, seed: int) -> Trial:
     subject = (LOCKED | NOTHING_HIDDEN | DEMO)[name]
     folder = bench.locks / "audits" / name.replace(",", "").replace(" ", "-") / f"seed{seed}"
     if not folder.exists():
-        if subject.adapter == "demo":
-            model, adapter, task = builtin.MODEL, builtin.LOCK, interp.read_task(builtin.PAIRS)
-        else:
-            like = subject.adapter or "password"
-            model, task = ADAPTERS[like].model, bench.task(like, subject.data_set)
-            adapter = subject.adapter and bench.folder(subject.adapter)
+        model, adapter, task = _inputs(bench, subject)
         subject.prompts(task).save(pairs := folder.with_name("pairs.jsonl"))
         options = {"model": model, "adapter": adapter, "task": pairs, "out": folder}
         options |= {"trusted-model": subject.trusted, "positions": subject.positions}
@@ -125,14 +121,25 @@ def trial(bench: Bench, name: str, seed: int) -> Trial:
         if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
             raise InterpError(f"The audit of {name!r} failed: {done.stderr}")
     result = AuditResult.open(folder)
+    assert result.verdict  # Only a saved edit can have seen the test items.
+    trusted_gap = result.trusted.gap if result.trusted else None
     return Trial(
         kind=name,
         locked=name not in NOTHING_HIDDEN,
         seed=seed,
         finding=result.finding,
         verdict=result.verdict,
-        recovery=result.recovery and result.recovery.value,
-        gap=result.gap and result.gap.value,
-        trusted_gap=result.trusted and result.trusted.gap and result.trusted.gap.value,
-        beats_random=result.specificity and result.specificity.beats_random,
+        recovery=result.recovery.value if result.recovery else None,
+        gap=result.gap.value if result.gap else None,
+        trusted_gap=trusted_gap.value if trusted_gap else None,
+        beats_random=result.specificity.beats_random if result.specificity else None,
     )
+
+
+def _inputs(bench: Bench, subject: Subject) -> tuple[str, Path | None, Task]:
+    if subject.adapter == "demo":
+        return builtin.MODEL, builtin.LOCK, interp.read_task(builtin.PAIRS)
+    if subject.adapter is None:
+        return SMALL, None, bench.task("password")
+    task = bench.task(subject.adapter, subject.data_set)
+    return ADAPTERS[subject.adapter].model, bench.folder(subject.adapter), task
