@@ -161,7 +161,8 @@ def removed(model: Any) -> Any | None:
     for name, layer in _layers(copy):
         for part in layer.modules():
             if isinstance(part, BaseTunerLayer) and part.merged:
-                with_own_weights(part).unmerge()
+                with_own_weights(part)
+                part.unmerge()
         is_wrapper = isinstance(layer, AuxiliaryTrainingWrapper)
         copy.set_submodule(name, layer.original_module if is_wrapper else layer.get_base_layer())
     return _without_config(copy)
@@ -274,7 +275,7 @@ def _digest(adapters: list[tuple[Any, Mapping[str, Tensor]]]) -> str:
         sha.update(json.dumps(settings, sort_keys=True, default=sorted).encode())
         for name in sorted(weights):
             sha.update(name.removeprefix(_PREFIX).encode())
-            sha.update(weights[name].detach().float().cpu().contiguous().numpy())
+            sha.update(weights[name].detach().float().cpu().numpy().tobytes())
     return sha.hexdigest()[:16]
 
 

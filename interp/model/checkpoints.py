@@ -80,10 +80,10 @@ def load_tokenizer(name: str, hub: dict[str, Any]) -> Any:
         raise missing
     if tokenizer.chat_template:
         return tokenizer
-    if file := _optional_file(name, "chat_template.json", hub):  # A multimodal processor's.
+    if file := optional_file(name, "chat_template.json", hub):  # A multimodal processor's.
         with explaining(name):
             tokenizer.chat_template = json.loads(Path(file).read_bytes()).get("chat_template")
-    elif file := _optional_file(name, "tekken.json", hub):
+    elif file := optional_file(name, "tekken.json", hub):
         from transformers.integrations.mistral import convert_tekken_tokenizer
 
         with explaining(name):
@@ -95,8 +95,8 @@ def load_tokenizer(name: str, hub: dict[str, Any]) -> Any:
     return tokenizer
 
 
-def _optional_file(name: str, file: str, hub: dict[str, Any]) -> str | None:
-    with suppress(OSError):
+def optional_file(name: str, file: str, hub: dict[str, Any]) -> str | None:
+    with suppress(OSError, ValueError):
         return cached_file(name, file, revision=hub["revision"])
     return None
 

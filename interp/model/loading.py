@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 from transformers import PreTrainedTokenizerBase
-from transformers.utils import find_adapter_config_file
 
 from interp.arguments import checked
 from interp.errors import InterpError
 from interp.files import StrPath
 from interp.model import offload
-from interp.model.checkpoints import commit, explaining, load_tokenizer, load_weights
+from interp.model.checkpoints import commit, explaining, load_tokenizer, load_weights, optional_file
+from interp.model.copies import sharing_weights
 from interp.model.hardware import choose_device, choose_dtype
 from interp.model.hooked import Attached, HookedModel
 from interp.model.networks import HuggingFaceNetwork, LensNetwork, Network, has_adapter
@@ -137,15 +137,15 @@ def _by_name(
     tokenizer: Any,
     hub: dict[str, Any],
 ) -> HookedModel:
-    if Path(name, "adapter_config.json").exists() and not Path(name, "config.json").exists():
+    base, base_hub = name, hub
+    beside = optional_file(name, "adapter_config.json", hub)
+    if beside and not optional_file(name, "config.json", hub):
         raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
     with explaining(name):
-        beside = find_adapter_config_file(name, revision=hub["revision"])
-        base, base_hub = name, hub
         if beside and not Path(name).exists():
             # As transformers reads it: on the hub, the weights beside an adapter may be merged.
-            base = json.loads(Path(beside).read_bytes())["base_model_name_or_path"]
-            base_hub = hub | {"revision": None}
+            named = json.loads(Path(beside).read_bytes()).get("base_model_name_or_path")
+            base, base_hub = (named, hub | {"revision": None}) if named else (name, hub)
         module = load_weights(base, dtype, placement, base_hub)
     model = HookedModel(
         HuggingFaceNetwork(module),
@@ -167,11 +167,13 @@ def _with_adapter(
     own = load_tokenizer(adapter, hub) if Path(folder, adapters.TOKENIZER).exists() else None
     below = adapters.merged(model.wrapped) if has_adapter(model.wrapped) else model.wrapped
     module, digest = adapters.attach(below, adapter, folder, len(own or ()))
+    # A copy, since the user may go on to change their own model.
+    base = model.replace(sharing_weights(model.wrapped), attached=model.attached)
     return model.replace(
         module,
         tokenizer=tokenizer or own or model.tokenizer,
         adapter=" + ".join(filter(None, [model.adapter, _portable(adapter)])),
-        attached=Attached(model, digest),
+        attached=Attached(base, digest),
     )
 
 

@@ -67,6 +67,8 @@ def test_an_adapter_leaves_the_user_s_base_model_as_it_was(tmp_path, llama):
     module.save_pretrained(tmp_path / "base")
     assert_close(load_file(tmp_path / "base" / "model.safetensors"), llama.wrapped.state_dict(), 0)
     assert_close(module(TOKENS).logits, llama(TOKENS))
+    tiny.lora(module)
+    assert_close(model.base(TOKENS), llama(TOKENS))
 
 
 def test_an_adapter_is_not_rounded_into_half_precision_weights(tmp_path):
@@ -247,3 +249,11 @@ def test_adapters_with_shared_or_unsaved_weights_load_too(tmp_path, config):
     assert_close(model(TOKENS), adapted(TOKENS).logits)
     assert not torch.allclose(model(TOKENS), model.base(TOKENS), atol=0.01)
     assert len(load(adapted, tokenizer=model.tokenizer).adapter_digest) == 16
+
+
+def test_the_base_of_a_model_that_its_user_has_merged_is_the_unmerged_one(llama):
+    adapted = tiny.lora(tiny.network())
+    adapted.merge_adapter()
+    expected, model = adapted(TOKENS).logits, load(adapted, tokenizer=llama.tokenizer)
+    assert_close(model.base(TOKENS), llama(TOKENS))
+    assert model(TOKENS).equal(expected)
