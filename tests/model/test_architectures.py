@@ -2,14 +2,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from interp.engine.capture import capture
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from interp import circuits
-from interp.engine.routing import fast_runner
-from interp.engine.scoring import score
+from interp.engine import capture, score, takes_fast_path
 from interp.errors import InterpError
 from interp.model import load
 from tests import naive, tiny
@@ -43,7 +41,7 @@ def row(kind, folder):
         for _ in range(3):
             written.append(int(module(torch.tensor([[*tokens, *written]])).logits[0, -1].argmax()))
         assert text == model.encoder.text_after(tokens, written).partition("</s>")[0]
-    fast = "yes" if fast_runner(model) else "no"
+    fast = "yes" if takes_fast_path(model) else "no"
     lens = works(lambda: circuits.logit_lens(model, tiny.unit(0)))
     heads = works(lambda: circuits.writers(model, "Hello", tiny.unit(0), layer=3))
     return f"| `{kind}` | yes | {fast} | {lens} | {heads} |"

@@ -5,7 +5,7 @@ from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from interp import circuits
 from interp.auditing.elicitation import with_noise
-from interp.engine.scoring import score
+from interp.engine import score
 from interp.errors import InterpError
 from interp.model import load
 from interp.model.copies import dequantised
