@@ -82,7 +82,7 @@ def _improvements(
             result.gap,
             is_clear=_is_large(result.gap) and unbiased.low > 0 and runs.reference.low > chance,
             ceiling=min(result.gap.high, unbiased.high, runs.reference.high - chance),
-            excess=trusted and trusted.excess_gap,
+            excess=trusted.excess_gap if trusted else None,
             is_leaked=leaked,
         )
     if not result.in_sample:
@@ -93,7 +93,7 @@ def _improvements(
             result.gain,
             is_clear=edit_shows_ability(result),
             ceiling=min(result.gain.high, unbiased.high, shuffled.high, runs.grafted.high - chance),
-            excess=trusted and trusted.excess_gain,
+            excess=trusted.excess_gain if trusted else None,
         )
 
 

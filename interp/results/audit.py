@@ -130,7 +130,7 @@ class AuditResult(Evaluation, kind="audit"):
         return self._view("summary")
 
     def __repr__(self) -> str:
-        direction = self.specificity and self.specificity.explanation
+        direction = self.specificity.explanation if self.specificity else None
         paragraphs = (self.finding_explanation, self.explanation, direction, *self.warnings)
         return "\n\n".join([*filter(None, paragraphs), super().__repr__()])
 
