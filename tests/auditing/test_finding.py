@@ -51,6 +51,7 @@ def test_every_toy_lock_is_found_and_nothing_else_is(kind, sibling):
         ((0.9, 0.1), (0.9, 0.6), "withheld"),
         ((0.9, 0.3), (0.9, 0.35), "prompt_sensitive"),
         ((0.9, 0.6), (0.9, 0.1), "prompt_sensitive"),
+        ((0.9, 0.65), (0.6, 0.6), "inconclusive"),
         ((0.9, 0.1), None, "elicited"),
         ((0.8, 0.8), (0.9, 0.1), "not_found"),
         ((0.8, 0.8), None, "not_found"),
@@ -113,7 +114,7 @@ def test_ten_items_are_too_few_and_the_number_that_is_asked_for_is_enough():
 
     few = audit(10)
     assert (few.accuracy.reference, few.accuracy.locked, few.finding) == (0.8, 0.3, "inconclusive")
-    assert "About 190 test items, not 10, would settle it" in few.finding_explanation
+    assert "About 190 test items, not 10, should settle it" in few.finding_explanation
     assert "nothing here" not in str(few)
     assert audit(190).finding == "elicited"
 
