@@ -54,6 +54,9 @@ def run_rows(
     with ExitStack() as hooks:
         if takes := forward_parameters(model):
             module = transformers_model(model)
+            if getattr(module.config.get_text_config(), "num_kv_shared_layers", 0):
+                # Given a count, such a model hides the other tokens from its last blocks' hooks.
+                options = {**options, "logits_to_keep": torch.arange(-options["logits_to_keep"], 0)}
             taken = {
                 name: send(value, model.device) if isinstance(value, Tensor) else value
                 for name, value in options.items()

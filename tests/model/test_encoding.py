@@ -35,6 +35,7 @@ def test_a_choice_is_joined_with_one_space_where_a_writer_would_put_it(prompt, c
 def test_the_ids_that_reach_the_model_are_the_chat_template_s():
     model, seen = tiny.model(), []
     model.fast = False
+    assert model.identity  # It embeds a sample of tokens, once.
     embedding = model.wrapped.get_input_embeddings()
     embedding.register_forward_pre_hook(lambda _, args: seen.extend(args[0].tolist()))
     capture(model, CHAT)
