@@ -16,7 +16,7 @@ from torch import Tensor
 
 import interp
 from benchmarks.measure import measure, print_table
-from benchmarks.peers import padded_batches
+from benchmarks.peers import padded_batches, unfrozen
 from interp import builtin
 from interp.interventions import AddKeepingNorm, Role, Step
 
@@ -52,7 +52,7 @@ class HookedGenerate:
             for batch in padded_batches(
                 [model.encoder.prompt(p) for p in prompts], model.device, batch_size
             ):
-                generated = model.wrapped.generate(
+                generated = unfrozen(model.wrapped).generate(
                     batch["input_ids"],
                     attention_mask=batch["attention_mask"],
                     do_sample=False,

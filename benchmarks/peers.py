@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from interp import HookedModel
@@ -48,13 +48,21 @@ def batching(
     )
 
 
+def unfrozen(module: nn.Module) -> nn.Module:
+    """As `from_pretrained` leaves the head. torch would copy a frozen one for each row."""
+    module.get_output_embeddings().requires_grad_()
+    return module
+
+
 def hugging_face(model: HookedModel) -> Forward:
+    module = unfrozen(model.wrapped)
+
     def forward(batch: dict[str, Tensor], changes: Changes) -> Tensor:
         with ExitStack() as hooks:
             for layer, change in changes.items():
                 block = model.network.blocks[layer]
                 hooks.enter_context(block.register_forward_hook(lambda _, __, h, f=change: f(h)))
-            return model.wrapped(**batch, logits_to_keep=1, use_cache=False).logits[:, -1]
+            return module(**batch, logits_to_keep=1, use_cache=False).logits[:, -1]
 
     return forward
 
@@ -62,7 +70,7 @@ def hugging_face(model: HookedModel) -> Forward:
 def transformer_lens(model: HookedModel) -> Forward:
     from transformer_lens.model_bridge.sources import build_bridge_from_module
 
-    module = sharing_weights(model.wrapped)  # Bridging rewrites the model that it is given.
+    module = unfrozen(sharing_weights(model.wrapped))  # Bridging rewrites the model it is given.
     bridge = build_bridge_from_module(module, type(module).__name__, hf_config=module.config)
 
     def forward(batch: dict[str, Tensor], changes: Changes) -> Tensor:
@@ -80,7 +88,7 @@ def transformer_lens(model: HookedModel) -> Forward:
 def nnsight(model: HookedModel) -> Forward:
     from nnsight import NNsight
 
-    traced = NNsight(sharing_weights(model.wrapped))
+    traced = NNsight(unfrozen(sharing_weights(model.wrapped)))
     path = next(n for n, m in model.wrapped.named_modules() if m is model.network.blocks)
     blocks = traced.get(path)
 

@@ -5,6 +5,7 @@ all of equal cost. So by default a few of its passes are timed, one after each o
 and their median is multiplied up. `--full-loop` also runs one whole loop, and prints its picks.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,9 +20,11 @@ import interp
 from benchmarks.measure import Measured, measure, peak_gflops, print_table
 from benchmarks.peers import PEERS, TUNED, Forward, batching
 from interp import builtin
+from interp.auditing.cost import Cost, metered
 from interp.engine import encode
 
 JOBS = {"exact": ("all", "exact"), "race": ("all", "race"), "decision": ("decision", "exact")}
+KERNELS = {"Linear layers": "linear|addmm", "Attention": "scaled_dot_product"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Options:
     samples: int = 3
     """The most passes to time for each peer."""
     full_loop: bool = False
+    profile: bool = False
+    """Run each job again, to count its tokens and to split its time by kind of work."""
     dtype: str = "float32"
     seed: int = 0
 
@@ -103,13 +108,15 @@ def main(options: Options) -> None:
                 samples[name].append(measure(partial(loop.run, one)))
 
     ours: dict[str, Measured] = {}
+    searches = {}
     for job in options.jobs:
         positions, strategy = JOBS[job]
         graft = interp.graft(directions, positions=positions)
         rounds = (job == "exact" and options.exact_rounds) or options.rounds
-        ours[job] = measure(
-            partial(interp.select, model, choose, graft, budget=rounds, strategy=strategy)
+        searches[job] = partial(
+            interp.select, model, choose, graft, budget=rounds, strategy=strategy
         )
+        ours[job] = measure(searches[job])
         sample_peers()
 
     one_pass = {name: median(run.seconds for run in runs) for name, runs in samples.items()}
@@ -144,6 +151,32 @@ def main(options: Options) -> None:
     print_table(("Search", "Rounds", "Seconds", "Extra MB", *against, "Picks"), rows)
     if "exact" in ours:
         _print_efficiency(model, choose, edit, ours["exact"])
+    if options.profile:
+        peer_tokens, shares = _profile(model, partial(loops[fastest].run, one))
+        rows = [[f"{fastest}, one pass", "1.0×", *shares]]
+        for job, search in searches.items():
+            tokens, shares = _profile(model, search)
+            saved = _passes(edit, search.keywords["budget"]) * peer_tokens / tokens
+            rows.append([f"interp, {job}", f"{saved:.1f}×", *shares])
+        print()
+        print_table(
+            ("Profile", "Fewer tokens through blocks", *KERNELS, "Other kernels", "Python"), rows
+        )
+
+
+def _profile(model: interp.HookedModel, job: Callable[[], object]) -> tuple[float, list[str]]:
+    """The job's tokens through the whole model, and the shares of its time."""
+    cost = Cost()
+    with torch.profiler.profile() as profiler, metered(model, cost):
+        job()
+    events = [event for event in profiler.events() if event.cpu_parent is None]
+    seconds = [
+        sum(event.cpu_time_total for event in events if re.search(pattern, event.name)) / 1e6
+        for pattern in (*KERNELS.values(), "")
+    ]
+    *named, every = seconds
+    parts = [*named, every - sum(named), cost.seconds - every]
+    return cost.tokens, [f"{part / cost.seconds:.0%}" for part in parts]
 
 
 def _passes(edit: interp.Edit, rounds: int) -> int:

@@ -8,7 +8,7 @@ nothing here knows about RoPE, sliding windows or soft-capping, or about any one
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from transformers import AttentionMaskInterface, DynamicCache
 from transformers.masking_utils import causal_mask_function
 
+from interp.engine.attention import BANDED
 from interp.engine.matmul import fast_matmul, plain_linears
 from interp.interventions.resident import on_device_of, send
 from interp.model import HookedModel, HuggingFaceNetwork
@@ -79,7 +80,7 @@ class BlockRunner:
         assert isinstance(model.network, HuggingFaceNetwork)
         self.module, self.blocks = model.network.module, model.network.blocks
         self.n_layers, self.length_limit = model.n_layers, length_limit
-        self._relay = _Relay()
+        self._config, self._relay = self.module.config.get_text_config(), _Relay()
         self._stand_ins = {str(layer): _StandIn(block) for layer, block in enumerate(self.blocks)}
         self._names = [list(inspect.signature(type(b).forward).parameters)[2:] for b in self.blocks]
         self._linears = [plain_linears(block) for block in self.blocks]
@@ -130,8 +131,12 @@ class BlockRunner:
         exchange: Exchange,
     ) -> Float[Tensor, "row pos d_model"]:
         self._relay.exchange = exchange
+        config = self._config
+        kernel = (
+            BANDED if config._attn_implementation == "sdpa" and hasattr(mask, "bands") else None
+        )
         try:
-            with fast_matmul(states, self._linears[layer]):
+            with fast_matmul(states, self._linears[layer]), _attending_by(config, kernel):
                 return self.blocks[layer](states, **arguments[layer] | {"attention_mask": mask})
         finally:
             self._relay.exchange = None
@@ -164,9 +169,8 @@ class BlockRunner:
 
     def _read_reaches(self) -> list[Reach]:
         """Have the model hand its blocks the rules of their masks, in place of the masks."""
-        config = self.module.config.get_text_config()
-        AttentionMaskInterface.register(name := f"{config._attn_implementation} rule", _rule)
-        with _swapped(vars(config), {"_attn_implementation_internal": name}):
+        AttentionMaskInterface.register(name := f"{self._config._attn_implementation} rule", _rule)
+        with _attending_by(self._config, name):
             _, arguments = self._record(torch.zeros(1, 2, dtype=torch.long), use_cache=False)
         reaches = [call.get("attention_mask") for call in arguments]
         if not all(isinstance(reach, Reach) for reach in reaches):
@@ -211,9 +215,14 @@ def _rule(
     )
 
 
+def _attending_by(config: Any, kernel: str | None) -> AbstractContextManager[None]:
+    """The public setter would also change the configs beneath this one."""
+    return _swapped(vars(config), {"_attn_implementation_internal": kernel} if kernel else {})
+
+
 @contextmanager
 def _swapped(registry: dict[str, Any], replacements: dict[str, Any]) -> Iterator[None]:
-    originals = dict(registry)
+    originals = {name: registry[name] for name in replacements}
     try:
         registry.update(replacements)
         yield

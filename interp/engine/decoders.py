@@ -206,7 +206,7 @@ class CachedDecoder:
         for layer, buffers in enumerate(self._buffers):
             output, pool = layout.run(layer, states)
             states = pass_(layer, output[0])[None]
-            for buffer, new in zip(buffers, layout.by_node(pool), strict=True):
+            for buffer, new in zip(buffers, layout.by_node(layer, pool), strict=True):
                 there = partial(on_device_of, new)
                 buffer[there(slots), :, there(places)] = new[there(nodes)]
         pass_.log_firings()

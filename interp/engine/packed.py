@@ -122,10 +122,10 @@ class PackedBatch:
             output, pool = whole.run(layer, states)
             states = self._under_active(layer, output, self._tree.nodes)
             if layer > floor:
-                self._keys[layer] = whole.by_node(pool)
+                self._keys[layer] = whole.by_node(layer, pool)
             for part in tails if layer >= floor else ():
                 part.trunk.outputs[layer] = (), _at(states[0], part.nodes.index)
-        self._keys[self._last] = whole.by_node(whole.run_to_keys(self._last, states))
+        self._keys[self._last] = whole.run_to_keys(self._last, states)
         for part in tails:
             final = self._run(part, self._last, _at(states, part.nodes.index))
             part.trunk.outputs[self._last] = (), final[0]
@@ -144,7 +144,7 @@ class PackedBatch:
             output, _ = self._layout(part, nodes, copies).run(layer, states)
         else:
             whole = self._layout(part, part.nodes, copies)
-            keys, states = whole.by_node(whole.run_to_keys(layer, states)), _at(states, part.read)
+            keys, states = whole.run_to_keys(layer, states), _at(states, part.read)
             output, _ = self._layout(part, nodes, copies, copies).run(layer, states, keys)
         return self._under_active(layer, output, nodes)
 

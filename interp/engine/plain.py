@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from jaxtyping import Float, Int
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
@@ -68,7 +68,13 @@ def run_rows(
                 )
             )
             hooks.enter_context(module.register_forward_hook(lambda *call: outputs.append(call[2])))
+            hooks.enter_context(module.get_output_embeddings().register_forward_pre_hook(_gapless))
         return model.logits(tokens, real, on_real_tokens), outputs[-1]
+
+
+def _gapless(_head: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """For a slice of the columns, torch would copy a frozen head's weights once for each row."""
+    return tuple(states.contiguous() for states in args)
 
 
 class PlainBatch:

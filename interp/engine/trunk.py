@@ -5,9 +5,11 @@ layers once, carrying one set of states for each distinct history of steps. A se
 all branch off the picks so far; the states of that trunk are kept from one round to the next.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from torch import Tensor
 
@@ -22,6 +24,7 @@ class Intervention:
     """Any change to the outputs of some blocks, for what an `Edit` cannot say."""
 
     layers: Sequence[int]
+    """In rising order."""
     apply: Callable[[int, Tensor, Nodes], Tensor]
     """(layer, states `[token d_model]`, their tokens) -> the states to go on with."""
     first: int | None = 0
@@ -45,9 +48,13 @@ class Intervention:
 
     def history(self, layer: int) -> History:
         """What it has done before block `layer`."""
+        return self._steps[: bisect_left(self.layers, layer)]
+
+    @cached_property
+    def _steps(self) -> History:
         if (edit := self.edit) is None:
-            return tuple((n, self) for n in self.layers if n < layer)
-        return tuple((n, step, edit.positions) for n, step in edit.steps.items() if n < layer)
+            return tuple((layer, self) for layer in self.layers)
+        return tuple((layer, step, edit.positions) for layer, step in edit.steps.items())
 
 
 class Trunk:

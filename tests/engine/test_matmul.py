@@ -58,6 +58,19 @@ def test_gradients_still_flow(monkeypatch, frozen):
     assert (linear.weight.grad is None) == frozen
 
 
+@needs_intel_libraries
+def test_torch_s_private_call_into_onednn_is_still_the_one_that_we_know():
+    """If this fails after an upgrade of torch, mend or drop `_one_dnn_linear`."""
+    assert str(torch.ops.mkldnn._linear_pointwise.default._schema) == (
+        "mkldnn::_linear_pointwise(Tensor X, Tensor W, Tensor? B, str attr, Scalar?[] scalars, "
+        "str? algorithm) -> Tensor Y"
+    )
+    # A slice of the states, a transposed weight, and a bias: all the layouts that it is handed.
+    x, weight, bias = torch.randn(4, 3, 64)[:, 1:], torch.randn(64, 48).T, torch.randn(48)
+    expected = nn.functional.linear(x.double(), weight.double(), bias.double()).float()
+    torch.testing.assert_close(matmul._one_dnn_linear(x, weight, bias), expected, atol=1e-4, rtol=0)
+
+
 def test_a_layer_with_its_own_forward_keeps_it():
     linear, states = nn.Linear(6, 5), torch.randn(4, 6)
     linear.forward = torch.zeros_like

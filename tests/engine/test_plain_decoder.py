@@ -42,11 +42,12 @@ def test_with_a_hook_on_each_token_runs_once_and_only_the_last_is_unembedded(kin
     seen, unembedded = [], []
     count = ("blocks.0.hook_resid_pre", lambda states, hook: seen.append(states[..., 0].numel()))
     head = model.wrapped.get_output_embeddings()
-    head.register_forward_pre_hook(lambda _, args: unembedded.append(args[0][..., 0].numel()))
+    head.register_forward_hook(lambda _, args, __: unembedded.append(args[0]))
     with model.hooks(fwd_hooks=[*hook.fwd_hooks(), count]):
         done = generate(model, PROMPTS, edit, sampling=Sampling(max_new_tokens=STEPS))
     assert [each.tokens for each in done] == expected
-    assert sum(unembedded) == sum(map(len, expected))
+    assert all(states.is_contiguous() for states in unembedded)
+    assert sum(states[..., 0].numel() for states in unembedded) == sum(map(len, expected))
     assert sum(seen) <= sum(done[0].prompt_tokens + len(tokens) - 1 for tokens in expected)
 
 

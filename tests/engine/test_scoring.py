@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import interp
 from interp.directions import Origin
-from interp.engine import Scorer, calls, encode, routing, score, scoring
+from interp.engine import Scorer, attention, calls, encode, routing, score, scoring
 from interp.engine.choices import group_items
 from interp.errors import InterpError
 from interp.interventions import Add, AddKeepingNorm, Edit, Step, random_control
@@ -106,6 +106,22 @@ def test_scores_do_not_depend_on_the_token_budget(llama, monkeypatch, budget, fa
     monkeypatch.setattr(llama, "fast", fast)
     assert len(list(group_items(llama, encode(llama, task, "locked")))) > 2
     assert_close(score(llama, task, edits), expected)
+
+
+def test_on_a_cpu_attention_skips_most_of_the_keys_that_are_padding(llama, only_fast, monkeypatch):
+    task, shapes = task_of("x" * 120, *(f"{n} why so, and when?" for n in range(20))), []
+    kernel = attention.scaled_dot_product_attention
+
+    def watched(query, key, *others, **options):
+        shapes.append((len(key), key.shape[2]))
+        return kernel(query, key, *others, **options)
+
+    only_fast(llama)
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", watched)
+    assert_matches_naive(llama, task, [Edit({})])
+    rows, keys = torch.tensor(shapes).T
+    assert rows @ keys < 0.6 * rows.sum() * keys.max()
+    assert llama.wrapped.config._attn_implementation == "sdpa"
 
 
 def test_no_call_of_a_block_goes_far_beyond_the_token_budget(llama, monkeypatch, tokens_through):
