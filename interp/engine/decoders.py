@@ -87,7 +87,7 @@ class PlainDecoder:
 
         bounds = accumulate(map(len, fed), initial=0)
         pass_ = Pass(rows, [range(start, stop) for start, stop in pairwise(bounds)])
-        options = {"logits_to_keep": 1, "use_cache": True, self._cache_name: self._cache}
+        options = {"use_cache": True, self._cache_name: self._cache}
         options["position_ids"] = (self._mask.cumsum(-1) - 1).clamp(min=0)[:, new]
         if self._cache is not None:  # A recurrent model's mask is of its new tokens alone.
             options["attention_mask"] = (
@@ -95,7 +95,7 @@ class PlainDecoder:
             )
         like_states = torch.empty(*tokens.shape, 0, dtype=model.dtype, device=model.device)
         with fast_matmul(like_states, self._linears):
-            logits, output = run_rows(model, tokens, self._mask[:, new], pass_, options)
+            logits, output = run_rows(model, tokens, self._mask[:, new], pass_, 1, **options)
         cache = getattr(output, self._cache_name, None)
         self._cache = cache if isinstance(cache, Cache) else None
         pass_.log_firings()

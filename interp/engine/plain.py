@@ -1,7 +1,7 @@
 """The plain path: padded rows through the model's hook points. It runs on any model."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import groupby
 from typing import Any
@@ -34,12 +34,14 @@ def run_rows(
     tokens: Int[Tensor, "row pos"],
     real: Int[Tensor, "row pos"],
     intervene: Callable[[int, Tensor], Tensor],
-    options: Mapping[str, Any],
+    columns: int,
+    **options: Any,
 ) -> tuple[Float[Tensor, "row kept vocab"], Any]:
     """One hooked pass: its logits, and the whole output of the transformers model.
 
     Args:
         intervene: Is handed each block's output at the real tokens, laid end to end.
+        columns: How many, at the end, need their logits.
         options: For the transformers model's `forward`, as far as it takes them.
     """
     places, is_padded, outputs = real.nonzero().T, not real.all(), [None]
@@ -50,31 +52,28 @@ def run_rows(
         index = tuple(on_device_of(states, places))
         return states.index_put(index, intervene(layer, states[index]))
 
+    # Given `logits_to_keep`, some models drop the other columns from their last blocks too.
+    def last_columns(_head: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        # For a slice with gaps, torch would copy a frozen head's weights once for each row.
+        return args[0][:, -columns:].contiguous(), *args[1:]
+
     # By hooks, since a bridge passes on only some arguments, and returns only logits.
     with ExitStack() as hooks:
-        if takes := forward_parameters(model):
-            module = transformers_model(model)
-            if getattr(module.config.get_text_config(), "num_kv_shared_layers", 0):
-                # Given a count, such a model hides the other tokens from its last blocks' hooks.
-                options = {**options, "logits_to_keep": torch.arange(-options["logits_to_keep"], 0)}
+        if (module := transformers_model(model)) is not None:
             taken = {
                 name: send(value, model.device) if isinstance(value, Tensor) else value
                 for name, value in options.items()
-                if name in takes
+                if name in forward_parameters(model)
             }
-            hooks.enter_context(
+            for hook in (
                 module.register_forward_pre_hook(
                     lambda _, args, named: (args, named | taken), with_kwargs=True
-                )
-            )
-            hooks.enter_context(module.register_forward_hook(lambda *call: outputs.append(call[2])))
-            hooks.enter_context(module.get_output_embeddings().register_forward_pre_hook(_gapless))
+                ),
+                module.get_output_embeddings().register_forward_pre_hook(last_columns),
+                module.register_forward_hook(lambda *call: outputs.append(call[2])),
+            ):
+                hooks.enter_context(hook)
         return model.logits(tokens, real, on_real_tokens), outputs[-1]
-
-
-def _gapless(_head: nn.Module, args: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """For a slice of the columns, torch would copy a frozen head's weights once for each row."""
-    return tuple(states.contiguous() for states in args)
 
 
 class PlainBatch:
@@ -163,4 +162,4 @@ class PlainBatch:
         # On the right, padding can affect no real token, even in a recurrent model.
         tokens = pad_sequence([self._tree.token[path] for path in paths], batch_first=True)
         real = pad_sequence([torch.ones_like(path) for path in paths], batch_first=True)
-        return run_rows(self._model, tokens, real, on_block, {"logits_to_keep": columns})[0]
+        return run_rows(self._model, tokens, real, on_block, columns)[0]

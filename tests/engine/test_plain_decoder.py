@@ -15,6 +15,15 @@ KINDS = {
     "bloom": {},
     "mamba": {},
     "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"] * 2},
+    "gemma4_text": {
+        **GROUPED,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "sliding_window": tiny.WINDOW,
+        "num_kv_shared_layers": 2,
+        "global_head_dim": 8,
+        "hidden_size_per_layer_input": 4,
+        "vocab_size_per_layer_input": tiny.VOCABULARY,
+    },
     "qwen3_5_text": {
         **GROUPED,
         "linear_key_head_dim": 8,
