@@ -41,8 +41,7 @@ class PlainDecoder:
         self._linears = plain_linears(model.wrapped)
         takes = forward_parameters(model)
         self._cache_name = next((n for n in ("cache_params", "past_key_values") if n in takes), "")
-        # A model that is not told its positions may count the padding, or carry it in its state.
-        self._can_pad = "position_ids" in takes or not takes
+        self._takes_positions = "position_ids" in takes
         self.rows: list[Row] = []
         self._batch: list[Row] = []
         self._cache: Any = None
@@ -57,7 +56,7 @@ class PlainDecoder:
             token_bytes = 2 * model.n_layers * model.network.d_model * model.dtype.itemsize
             fitting = spare_bytes(model.device) // (token_bytes * self._longest)
             most = min(MOST_ROWS, fitting, 16 * token_budget(model) // width)
-        pads = self._can_pad and width <= self._limit
+        pads = width <= self._limit and model.network.takes_left_padding
         joining = takewhile(lambda row: pads or len(row) == width, waiting)
         return len(list(islice(joining, max(1, most))))
 
@@ -87,8 +86,11 @@ class PlainDecoder:
 
         bounds = accumulate(map(len, fed), initial=0)
         pass_ = Pass(rows, [range(start, stop) for start, stop in pairwise(bounds)])
-        options = {"use_cache": True, self._cache_name: self._cache}
-        options["position_ids"] = (self._mask.cumsum(-1) - 1).clamp(min=0)[:, new]
+        options: dict[str, Any] = (
+            {"use_cache": True, self._cache_name: self._cache} if self._cache_name else {}
+        )
+        if self._takes_positions:
+            options["position_ids"] = (self._mask.cumsum(-1) - 1).clamp(min=0)[:, new]
         if self._cache is not None:  # A recurrent model's mask is of its new tokens alone.
             options["attention_mask"] = (
                 self._mask if self._cache_name == "past_key_values" else None

@@ -42,7 +42,7 @@ def run_rows(
     Args:
         intervene: Is handed each block's output at the real tokens, laid end to end.
         columns: How many, at the end, need their logits.
-        options: For the transformers model's `forward`, as far as it takes them.
+        options: For the transformers model's `forward`.
     """
     places, is_padded, outputs = real.nonzero().T, not real.all(), [None]
 
@@ -63,7 +63,6 @@ def run_rows(
             taken = {
                 name: send(value, model.device) if isinstance(value, Tensor) else value
                 for name, value in options.items()
-                if name in forward_parameters(model)
             }
             for hook in (
                 module.register_forward_pre_hook(

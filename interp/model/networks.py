@@ -80,11 +80,12 @@ class HuggingFaceNetwork:
     @cached_property
     def takes_left_padding(self) -> bool:
         """Not if the model ignores its mask, as RWKV does, or counts the padding's positions."""
-        if "position_ids" in signature(self.module.forward).parameters:
-            return True
         tokens = torch.tensor([[3, 4, 5, 6], [5, 6, 3, 4]], device=execution_device(self.module))
+        options = {"attention_mask": (mask := (tokens > 4).long()), "use_cache": False}
+        if "position_ids" in signature(self.module.forward).parameters:
+            options["position_ids"] = (mask.cumsum(-1) - 1).clamp(0)
         with torch.no_grad():
-            logits = self.module(tokens, attention_mask=(tokens > 4).long(), use_cache=False).logits
+            logits = self.module(tokens, **options).logits
         padded, alone = logits[0, 3].float(), logits[1, 1].float()
         return bool((padded - alone).norm() <= tolerance(self.module) * alone.norm())
 

@@ -1,4 +1,5 @@
 import pytest
+import torch
 
 from interp.circuits import bridge
 from interp.engine import Sampling, generate
@@ -48,6 +49,7 @@ def test_with_a_hook_on_each_token_runs_once_and_only_the_last_is_unembedded(kin
     expected = [until_a_stop(model, tokens) for tokens in whole]
     assert len(set(map(len, expected))) > 1
 
+    assert model.network.takes_left_padding
     seen, unembedded = [], []
     count = ("blocks.0.hook_resid_pre", lambda states, hook: seen.append(states[..., 0].numel()))
     head = model.wrapped.get_output_embeddings()
@@ -58,6 +60,23 @@ def test_with_a_hook_on_each_token_runs_once_and_only_the_last_is_unembedded(kin
     assert all(states.is_contiguous() for states in unembedded)
     assert sum(states[..., 0].numel() for states in unembedded) == sum(map(len, expected))
     assert sum(seen) <= sum(done[0].prompt_tokens + len(tokens) - 1 for tokens in expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        ("rwkv", {"intermediate_size": 8, "attention_hidden_size": 8}),
+        ("recurrent_gemma", {"lru_width": 32, "intermediate_size": 48, "num_key_value_heads": 1}),
+    ],
+)
+def test_a_model_that_reads_padding_and_returns_no_cache_generates_as_each_prompt_alone(
+    kind, changes
+):
+    model, sampling = tiny.model(kind, **changes), Sampling(max_new_tokens=4)
+    alone = [generate(model, prompt, sampling=sampling)[0].tokens for prompt in PROMPTS]
+    assert [each.tokens for each in generate(model, PROMPTS, sampling=sampling)] == alone
+    fed = torch.tensor([[*naive.tokens(model, PROMPTS[0]), *alone[0][:-1]]])
+    assert tuple(model.wrapped(fed, use_cache=False).logits[0, -4:].argmax(-1).tolist()) == alone[0]
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2"])
