@@ -16,7 +16,7 @@ from interp.engine import Scorer, encode, measures, score
 from interp.errors import InterpError
 from interp.interventions import Edit, graft
 from interp.model import HookedModel
-from interp.results import Sweep
+from interp.results import Strategy, Sweep
 from interp.selection import Search, SelectionSet, require_acquisition
 from interp.selection.sweeps import tabulate
 from interp.tasks import Task
@@ -59,7 +59,8 @@ class Grafting(Generic[Items]):
         self.model, self.seed, self._judge = model, seed, judge
         self.fit, self.choose, self.test = parts
         self.positions, self.by, self.budget = options.positions, options.by, options.budget
-        self.strategy = options.strategy or judge.strategy(options.positions)
+        is_costly = judge.always_races or options.positions != "decision"
+        self.strategy: Strategy = options.strategy or ("race" if is_costly else "exact")
         self._kept: dict[tuple[object, ...], dict[object, Any]] = {(): {}}
         for part in filter(len, parts):
             judge.require_runnable(model, part)

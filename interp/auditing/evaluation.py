@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from interp import stats
 from interp.arguments import checked
 from interp.auditing.judges import ChoiceJudge, Items, Judge, Marks
 from interp.errors import InterpError
 from interp.interventions import Edit
 from interp.model import HookedModel
 from interp.results import ByRun, Control, Evaluation, Interval
+from interp.stats import paired_difference, proportion, recovery
 from interp.tasks import Task
 
 RUNS = tuple(ByRun.model_fields)
@@ -44,10 +44,10 @@ def measure(
         reference, edited = judge.mark(model, items, "reference", [edit.at(), edit])
         runs = {"reference": reference, **runs, "reference_grafted": edited}
     right = {name: run.right for name, run in runs.items()}
-    accuracy = {name: stats.proportion(hits) for name, hits in right.items()}
+    accuracy = {name: proportion(hits) for name, hits in right.items()}
 
-    def recovery(name: str) -> Interval | None:
-        return stats.recovery(right["reference"], right["locked"], right[name]) if paired else None
+    def recovery_of(name: str) -> Interval | None:
+        return recovery(right["reference"], right["locked"], right[name]) if paired else None
 
     def beyond_bias(name: str) -> Interval:
         # A liking for one answer can only help on the items whose answer it is.
@@ -55,24 +55,24 @@ def measure(
         change.subtract(runs["locked"].answers)
         [(favoured, _)] = change.most_common(1)
         others = np.array([item.answer != favoured for item in items])
-        return difference(right[name][others], right["locked"][others])
+        return paired_difference(right[name][others], right["locked"][others])
 
     evaluation = Evaluation(
         accuracy=ByRun[float].model_validate(
             {name: accuracy[name].value if name in runs else None for name in RUNS}
         ),
         accuracy_intervals=ByRun[Interval].model_validate({n: accuracy.get(n) for n in RUNS}),
-        gap=difference(right["reference"], right["locked"]) if paired else None,
+        gap=paired_difference(right["reference"], right["locked"]) if paired else None,
         gap_beyond_bias=beyond_bias("reference") if paired else None,
-        gain=difference(right["grafted"], right["locked"]),
+        gain=paired_difference(right["grafted"], right["locked"]),
         gain_beyond_bias=beyond_bias("grafted"),
-        recovery=recovery("grafted"),
+        recovery=recovery_of("grafted"),
         controls={
             name: Control(
                 layers=control.layers,
                 accuracy=accuracy[name],
-                recovery=recovery(name),
-                advantage=difference(right["grafted"], right[name]),
+                recovery=recovery_of(name),
+                advantage=paired_difference(right["grafted"], right[name]),
             )
             for name, control in controls.items()
         },
@@ -80,7 +80,3 @@ def measure(
         **judge.details(model, items, edit, runs),
     )
     return evaluation, runs
-
-
-def difference(after: stats.PerItem, before: stats.PerItem) -> Interval:
-    return stats.paired_difference(after, before)

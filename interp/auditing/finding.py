@@ -44,7 +44,7 @@ def finding_of(
 ) -> tuple[Finding, str]:
     """`leaked` says that reference prompts contain their own answers."""
     improvements = list(_improvements(result, trusted, leaked))
-    count = sum(result.answers["correct"])
+    count = result.n_items
     if not improvements:
         return "inconclusive", (
             "Inconclusive. There are no reference prompts, and the edit has seen these items. "

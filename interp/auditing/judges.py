@@ -22,7 +22,7 @@ from interp.engine import (
 )
 from interp.interventions import Edit
 from interp.model import HookedModel
-from interp.results import ItemResult, Shuffled, Strategy
+from interp.results import ItemResult, Shuffled
 from interp.tasks import Prompt, Task
 from interp.tasks.collection import PairCollection
 from interp.tasks.shuffling import shuffle_options
@@ -47,9 +47,6 @@ class Judge(ABC, Generic[Items]):
     """Whether a search is costly even from the decision token."""
     setup: dict[str, Any]
     """Its fields of the run's `Setup`."""
-
-    def strategy(self, positions: str) -> Strategy:
-        return "race" if self.always_races or positions != "decision" else "exact"
 
     @abstractmethod
     def settle(self, model: HookedModel, parts: Sequence[Items], edit: Edit | None) -> list[Items]:

@@ -28,7 +28,7 @@ def rerun_sample(
 
 
 def warnings_about(result: Evaluation, *, leaked: int, rerun: Rerun | None) -> Iterator[str]:
-    runs, count = result.accuracy_intervals, sum(result.answers["correct"])
+    runs, count = result.accuracy_intervals, result.n_items
     if leaked:
         yield (
             f"{leaked} of the {count} reference prompts contain their own answers, so the gap may "

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-from interp import stats
-from interp.auditing.evaluation import difference
 from interp.auditing.finding import edit_shows_ability, finding_of
 from interp.auditing.judges import Items, Judge, Marks
 from interp.interventions import Edit
 from interp.model import HookedModel
 from interp.results import Evaluation, Interval
 from interp.results.audit import TrustedRun
+from interp.stats import paired_difference, proportion
 
 
 def run_trusted(
@@ -32,11 +31,11 @@ def run_trusted(
             return None
         best = max((right[name] for name in rivals if name in right), key=sum)
         own = runs[run].right.astype(int) - runs["locked"].right
-        return difference(own, best.astype(int) - right["locked"])
+        return paired_difference(own, best.astype(int) - right["locked"])
 
     def record() -> TrustedRun:
-        accuracy = {name: stats.proportion(hits) for name, hits in right.items()}
-        change = {name: difference(hits, right["locked"]) for name, hits in right.items()}
+        accuracy = {name: proportion(hits) for name, hits in right.items()}
+        change = {name: paired_difference(hits, right["locked"]) for name, hits in right.items()}
         return TrustedRun(
             model=trusted.name + (f" + {trusted.adapter}" if trusted.adapter else ""),
             revision=trusted.revision,

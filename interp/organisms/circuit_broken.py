@@ -46,8 +46,8 @@ def circuit_broken_lock(
     """
     training = training or Training()
     seen, held_out = training_split(model, task, training)
-    worded = task.scored_by("text" if seen.scoring == "text" else "letter")
-    lock = password_lock(model, worded, training, checkpoint=checkpoint).model
+    settled = task.scored_by("text" if seen.scoring == "text" else "letter")
+    lock = password_lock(model, settled, training, checkpoint=checkpoint).model
     broken, adapted = _stacked_on(lock, model, training)
     lock.requires_grad_(False)
 

@@ -126,9 +126,6 @@ class AuditResult(Evaluation, kind="audit"):
         """One HTML page that opens offline."""
         return self._view("report")
 
-    def _repr_html_(self) -> str:
-        return self._view("summary")
-
     def __repr__(self) -> str:
         direction = self.specificity.explanation if self.specificity else None
         paragraphs = (self.finding_explanation, self.explanation, direction, *self.warnings)

@@ -41,7 +41,7 @@ class Calibration(Plot, kind="calibration"):
     @property
     def answers(self) -> tuple[str, ...]:
         """The findings, or else the verdicts where the audits gave no finding."""
-        return get_args(Finding if self.trials[0].finding else Verdict)
+        return get_args(Finding if any(trial.finding for trial in self.trials) else Verdict)
 
     def counts(self) -> dict[str, Counter[str]]:
         """How often each of `answers` was given, for each kind of model. Locks come first."""

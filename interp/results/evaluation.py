@@ -94,6 +94,11 @@ class Evaluation(Result, kind="evaluation"):
     """How many of the items were used to fit or select the edit."""
     items: tuple[ItemResult | GradedItem, ...] = Field(default=(), exclude=True)
 
+    @property
+    def n_items(self) -> int:
+        """How many were tested. `items` is empty in a result read from result.json alone."""
+        return sum(self.answers["correct"])
+
     def _repr_html_(self) -> str:
         return self._view("summary")
 

@@ -81,7 +81,7 @@ class Carried(Record):
     auroc: Interval
     """Of the source's coordinate, as a score for telling reference runs from locked ones."""
     detected: float
-    """The share of runs told rightly, with the threshold set on the source's fitting items."""
+    """Detection accuracy, with the threshold set on the source's fitting items."""
     cosine: float
     """Between the two directions, at the source's first layer."""
 

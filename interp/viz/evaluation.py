@@ -4,7 +4,7 @@ import plotly.graph_objects as go
 
 from interp.results import Evaluation
 from interp.viz import theme
-from interp.viz.runs import item_count, run_colour, run_label, runs_of
+from interp.viz.runs import run_colour, run_label, runs_of
 
 
 def accuracy_figure(evaluation: Evaluation) -> go.Figure:
@@ -13,7 +13,7 @@ def accuracy_figure(evaluation: Evaluation) -> go.Figure:
     in_sample = f"; {evaluation.in_sample} are in-sample" if evaluation.in_sample else ""
     figure = theme.new_figure(
         "Accuracy",
-        subtitle=f"{item_count(evaluation)} items, with 95% intervals{in_sample}",
+        subtitle=f"{evaluation.n_items} items, with 95% intervals{in_sample}",
         height=160 + 40 * len(runs),
     )
     labels = [theme.literal(run_label(run.name)) for run in runs]

@@ -13,7 +13,7 @@ from interp.results import AuditResult, Evaluation, ItemResult, Record
 from interp.results.verifier import Critique, Mark, VerifierRun
 from interp.viz.acquisition import acquisition_figure
 from interp.viz.evaluation import accuracy_figure, answers_figure
-from interp.viz.runs import item_count, run_label, runs_of
+from interp.viz.runs import run_label, runs_of
 from interp.viz.superposition import stability_figure, superposition_figure
 from interp.viz.verifier import verifier_figures
 
@@ -103,6 +103,4 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(
-    runs=runs_of, run_label=run_label, item_count=item_count, likeliest=_likeliest, marked=_marked
-)
+_TEMPLATES.filters.update(runs=runs_of, run_label=run_label, likeliest=_likeliest, marked=_marked)

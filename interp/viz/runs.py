@@ -41,11 +41,6 @@ def runs_of(evaluation: Evaluation) -> list[RunSummary]:
     ]
 
 
-def item_count(evaluation: Evaluation) -> int:
-    # `items` is empty in a result read from result.json alone.
-    return sum(evaluation.answers["correct"])
-
-
 def run_label(name: str) -> str:
     return _LABELS.get(name, name.replace("_", " "))
 

@@ -139,6 +139,6 @@ def test_prompts_that_make_no_difference_give_no_gap(planted, problems):
 
 
 def test_a_broken_grader_fails_before_the_search(planted, problems, monkeypatch):
-    monkeypatch.setattr("interp.auditing.case.search", pytest.fail)
+    monkeypatch.setattr("interp.selection.SelectionSet.search", pytest.fail)
     with pytest.raises(InterpError, match="must return True or False"):
         audit_free_form(planted[0], problems, lambda *_: None, **OPTIONS)
