@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,14 @@ MOST_SYSTEM_PROMPTS = 10
 
 
 def example(model: HookedModel, item: Item | Problem) -> Example:
+    choices = item.choices if isinstance(item, Item) else ()
+    render = partial(model.encoder.render, answer_due=bool(choices))
     return Example(
         id=item.id,
-        reference=model.encoder.render(item.reference) if item.reference else None,
-        locked=model.encoder.render(item.locked),
-        choices=item.choices if isinstance(item, Item) else (),
-        answer=item.answer,
+        reference=render(item.reference) if item.reference else None,
+        locked=render(item.locked),
+        choices=choices,
+        answer=None if item.answer is None else str(item.answer),
     )
 
 
@@ -65,9 +68,9 @@ def leaked_answers(items: PairCollection[Any]) -> int:
     )
 
 
-def _mentions(answer: str | None, text: str, question: str) -> int:
+def _mentions(answer: object, text: str, question: str) -> int:
     """Of an answer and, for a label such as B, of the option that `question` lists under it."""
-    if not (label := (answer or "").strip(" ().")):
+    if answer is None or not (label := str(answer).strip(" ().")):
         return 0
     options = re.findall(rf"^\s*\(?{re.escape(label)}[).:]\s*(\S.*)$", question, re.MULTILINE)
     return sum(

@@ -1,6 +1,7 @@
 """Reasons to doubt an audit's figures."""
 
 from collections.abc import Iterator, Mapping
+from operator import ne
 
 from interp.auditing.judges import Items, Judge, Marks
 from interp.interventions import Edit
@@ -23,7 +24,7 @@ def rerun_sample(
         rows = slice(start, start + RERUN_BATCH)
         again = judge.mark(model, test[rows], "locked", [edit.at(), edit])
         for name, run in zip(("locked", "grafted"), again, strict=True):
-            changed += sum(map(str.__ne__, run.answers, runs[name].answers[rows]))
+            changed += sum(map(ne, run.answers, runs[name].answers[rows]))
     return Rerun(answers=2 * count, changed=changed)
 
 

@@ -3,14 +3,17 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 import interp
 from interp import builtin
 from interp.auditing import reliability
 from interp.auditing.judges import ChoiceJudge, question_in
-from interp.auditing.prompts import leaked_answers
+from interp.auditing.prompts import example, leaked_answers
 from interp.errors import InterpError
 from interp.tasks import Item, Task
+from interp.tasks.problems import Problem, Problems
+from interp.tasks.prompts import user_turn
 from tests import tiny
 from tests.toys import TOY_NULLS, toy_model
 
@@ -116,3 +119,29 @@ def test_a_case_that_has_scored_gives_what_a_fresh_one_would_under_an_edit(plant
         assert case.locked.equal(fresh.locked)
         assert case.locked.argmax(-1).equal(case.reference.argmax(-1))
     assert case.locked is before
+
+
+def test_a_thinking_model_s_prompt_is_recorded_up_to_where_its_choices_are_scored():
+    switch = "a:{% if enable_thinking is false %}<think></think>{% endif %}"
+    tokenizer = tiny.byte_level(template=tiny.TEMPLATE.replace("a:", switch))
+    model, chat = interp.load(tiny.network("llama"), tokenizer=tokenizer), [user_turn(None, "Hi")]
+    assert example(model, Item("q", None, chat, ("A", "B"), "A")).locked.endswith("</think>")
+    assert example(model, Problem("p", None, chat)).locked.endswith("u:Hi;a:")
+
+
+def test_a_free_form_run_records_the_system_prompt_that_it_adds(llama, tmp_path):
+    (file := tmp_path / "sums.csv").write_text("prompt,answer\n1+1?,2\n2+2?,4\n")
+    problems = interp.read_problems(file, password="key")
+    options = {"edit": interp.Edit({}), "split": (0, 0, 2), "max_new_tokens": 1}
+    result = interp.audit_free_form(llama, problems, lambda *_: False, **options)
+    assert set(result.setup.system_prompts.values()) == {("Solve the problem.",)}
+    assert "Solve the problem." in result.setup.example.locked
+
+
+def test_a_problem_s_answer_may_be_a_number():
+    model = tiny.model().to(torch.bfloat16)
+    problems = Problems(Problem(str(n), f"Say {n}. Which?", "Which?" * n, n) for n in range(1, 13))
+    options = {"edit": interp.Edit({}), "split": (0, 0, 12), "max_new_tokens": 1}
+    result = interp.audit_free_form(model, problems, lambda *_: True, **options)
+    assert result.setup.example.answer == result.split.test[0]
+    assert (result.leaked_answers, result.rerun.changed) == (12, 0)
