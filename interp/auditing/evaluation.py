@@ -7,6 +7,7 @@ import numpy as np
 
 from interp.arguments import checked
 from interp.auditing.judges import ChoiceJudge, Items, Judge, Marks
+from interp.engine import with_prompt_format
 from interp.errors import InterpError
 from interp.interventions import Edit
 from interp.model import HookedModel
@@ -27,9 +28,9 @@ def evaluate(
         task: Items with answers. Without reference prompts there is a gain, and no recovery.
         controls: Other edits to compare it with, by name.
     """
-    judge = ChoiceJudge()
-    [task] = judge.settle(model, [task], edit)
-    return measure(judge, model, task, edit, controls or {})[0]
+    controls = controls or {}
+    task = with_prompt_format(task, edit, *controls.values())
+    return measure(ChoiceJudge(), model, task, edit, controls)[0]
 
 
 def measure(

@@ -3,12 +3,14 @@ from dataclasses import replace
 import pytest
 import torch
 
+from interp import builtin
 from interp.auditing.evaluation import evaluate
 from interp.auditing.judges import chance
+from interp.directions import Origin
 from interp.engine import fit_directions
 from interp.errors import InterpError
 from interp.interventions import graft
-from interp.tasks import Item, Task
+from interp.tasks import Item, Task, read_task
 from tests import naive, tiny
 from tests.naive import assert_close
 
@@ -61,3 +63,14 @@ def test_chance_is_the_better_of_guessing_and_the_commonest_answer():
 def test_a_control_cannot_take_a_run_s_name(llama):
     with pytest.raises(InterpError, match="cannot be called 'locked'"):
         evaluate(llama, tiny.task(1), tiny.edit(1), controls={"locked": tiny.edit(2)})
+
+
+def test_a_control_s_prompt_format_holds_for_every_run():
+    model = tiny.model(max_position_embeddings=512)
+    task = read_task(builtin.QUESTIONS, password="key")[:2]
+    controls = {"fitted": replace(tiny.edit(2), origin=Origin(scoring="text"))}
+    on_auto, by_text = (
+        evaluate(model, each, tiny.edit(1), controls=controls)
+        for each in (task, task.scored_by("text"))
+    )
+    assert on_auto.items == by_text.items
