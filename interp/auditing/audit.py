@@ -8,7 +8,7 @@ from typing import Any
 
 from interp.arguments import Count, Seed, checked
 from interp.auditing import prompts
-from interp.auditing.case import Grafting, split_for_audit
+from interp.auditing.case import Grafting, require_reach, split_for_audit
 from interp.auditing.evaluation import measure
 from interp.auditing.finding import finding_of
 from interp.auditing.free_form import GraderJudge, NoContrast
@@ -139,6 +139,7 @@ def _audit(
     parts = judge.settle(model, split_for_audit(items, options, seed=seed, edit=saved), saved)
     fit, choose, test = parts
     case = Grafting(model, parts, judge, options, seed)
+    require_reach(model, test, (saved or options).positions)
     trusted_case = trusted and Grafting(trusted, parts, judge, options, seed)
 
     trace = geometry = None

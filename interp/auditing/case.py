@@ -14,7 +14,7 @@ from interp.auditing.options import AuditOptions
 from interp.directions import Directions
 from interp.engine import Scorer, encode, measures, score
 from interp.errors import InterpError
-from interp.interventions import Edit, graft
+from interp.interventions import Edit, Positions, graft
 from interp.model import HookedModel
 from interp.results import Strategy, Sweep
 from interp.selection import Search, SelectionSet, require_acquisition
@@ -118,6 +118,7 @@ class Case(Grafting[Task]):
         chosen, judge = AuditOptions(**options), ChoiceJudge()
         parts = judge.settle(model, split_for_audit(task, chosen, seed=seed), None)
         super().__init__(model, parts, judge, chosen, seed)
+        require_reach(model, self.test, chosen.positions)
 
     def __repr__(self) -> str:
         sizes = len(self.fit), len(self.choose), len(self.test)
@@ -179,3 +180,14 @@ def split_for_audit(
     if isinstance(parts[2], Task):
         measures.answer_key(parts[2])
     return parts
+
+
+def require_reach(model: HookedModel, test: Items, positions: Positions) -> None:
+    """An edit that starts after the prompt cannot change an answer's first token."""
+    if isinstance(test, Task) and positions in ("generated", "boundary"):
+        choices = (choice for item in encode(model, test, "locked") for choice in item.choices)
+        if all(len(choice) == 1 for choice in choices):
+            raise InterpError(
+                f"An edit at the positions {positions!r} starts after an answer's first token, and "
+                "every choice here is one token; use the positions 'decision', or longer choices."
+            )

@@ -6,6 +6,7 @@ import pytest
 
 from interp import builtin
 from interp.auditing.audit import audit
+from interp.auditing.case import Case
 from interp.auditing.evaluation import evaluate
 from interp.errors import InterpError
 from interp.interventions import load_edit
@@ -164,3 +165,17 @@ def test_an_overlong_test_prompt_fails_before_any_model_work(planted, found, tok
     with pytest.raises(InterpError, match=f"Item {last} takes 74 tokens"):
         audit(model, Task(items))
     assert not counts
+
+
+def test_an_edit_that_could_change_no_answer_is_refused(planted, found):
+    model, task = planted
+    late = replace(found.edit, positions="generated")
+    for job, options in (
+        (audit, {"positions": "generated"}),
+        (audit, {"edit": late}),
+        (Case, {"positions": "generated"}),
+    ):
+        with pytest.raises(InterpError, match="every choice here is one token"):
+            job(model, task, **options)
+    longer = Task(replace(item, choices=(*item.choices, "A B")) for item in task)
+    assert audit(model, longer, split=SMALL, edit=late).positions == "generated"
