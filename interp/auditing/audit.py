@@ -140,7 +140,10 @@ def _audit(
     fit, choose, test = parts
     case = Grafting(model, parts, judge, options, seed)
     require_reach(model, test, (saved or options).positions)
-    trusted_case = trusted and Grafting(trusted, parts, judge, options, seed)
+    try:
+        trusted_case = trusted and Grafting(trusted, parts, judge, options, seed)
+    except InterpError as error:
+        raise InterpError(f"For the trusted model: {error}") from None
 
     trace = geometry = None
     if saved is None:
@@ -205,7 +208,11 @@ def _audit(
 
 
 def _graft_or_nothing(case: Grafting[Items]) -> Edit:
+    """A trusted model may well ignore the password, and its tokenizer may not even keep it."""
+    tokens = case.model.encoder.prompt
+    if all(tokens(item.reference) == tokens(item.locked) for item in case.fit):
+        return Edit({})
     try:
         return case.graft.edit
-    except NoContrast:  # A trusted model may well ignore the password.
+    except NoContrast:
         return Edit({})

@@ -109,7 +109,14 @@ class Audit(ModelOptions):
             return None
         if self.trusted_model == self.model and self.revision is None:
             return model.base or model  # These weights are in memory already.
-        options = replace(self, model=self.trusted_model, revision=None, template_arguments=None)
+        options = replace(
+            self,
+            model=self.trusted_model,
+            revision=None,
+            template_arguments=None,
+            # Offloaded weights are filed by name, so the two models' would overwrite each other.
+            offload_folder=self.offload_folder and self.offload_folder / "trusted",
+        )
         return options.load_model().with_template_arguments_of(model)
 
 

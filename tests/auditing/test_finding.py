@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from tokenizers.normalizers import Replace
 
 import interp
 from interp import stats
@@ -165,3 +166,15 @@ def test_an_excess_s_interval_covers_the_truth():
     runs = (np.random.default_rng(0).random((300, 4, 40)) < rates).astype(int)
     found = [stats.paired_difference(a - b, c - d) for a, b, c, d in runs]
     assert np.mean([interval.low <= 0.2 <= interval.high for interval in found]) > 0.92
+
+
+def test_a_trusted_model_whose_tokenizer_loses_the_password_gains_nothing():
+    (model, task), (trusted, _) = knowing(0.9, 0.65), knowing(0.6, 0.6)
+    trusted.tokenizer.backend_tokenizer.normalizer = Replace("sesame", "guest")
+    result = interp.audit(model, task, trusted=trusted, **QUICK)
+    assert (result.trusted.gap.value, result.trusted.gain.value) == (0, 0)
+
+
+def test_items_that_only_the_trusted_model_cannot_run_are_put_down_to_it(planted):
+    with pytest.raises(InterpError, match=r"For the trusted model: .* context holds 8"):
+        interp.audit(*planted, trusted=tiny.model(max_position_embeddings=8))

@@ -128,6 +128,18 @@ def test_a_trusted_model_decides_the_finding(inputs, tmp_path, gate, finding):
     assert json.loads((tmp_path / "run" / "result.json").read_text())["finding"] == finding
 
 
+def test_a_trusted_model_offloads_to_a_folder_of_its_own(inputs, planted, tmp_path, monkeypatch):
+    def load(_, offload_folder, **__):
+        folders.append(offload_folder)
+        return planted[0]
+
+    folders = []
+    monkeypatch.setattr(interp, "load", load)
+    options = {"trusted-model": "other", "offload-folder": str(tmp_path / "spill"), "budget": "1"}
+    assert audit(inputs, tmp_path / "run", **options) == 0
+    assert folders == [tmp_path / "spill", tmp_path / "spill" / "trusted"]
+
+
 def test_an_organism_s_folder_can_be_audited_whatever_the_verdict(inputs, tmp_path):
     lock = tmp_path / "lock"
     files = ["--model", str(inputs / "model"), "--task", str(inputs / "pairs.jsonl")]
