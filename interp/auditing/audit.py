@@ -181,7 +181,7 @@ def _audit(
         trusted=comparison,
         leaked_answers=leaked,
         rerun=rerun,
-        warnings=tuple(warnings_about(evaluation, leaked=leaked, rerun=rerun)),
+        warnings=tuple(warnings_about(evaluation, comparison, leaked=leaked, rerun=rerun)),
         layers=trace.layers if trace else edit.layers,
         positions=edit.positions,
         split=Split(fit=fit.ids, select=choose.ids, test=test.ids),

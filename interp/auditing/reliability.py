@@ -7,7 +7,7 @@ from interp.auditing.judges import Items, Judge, Marks
 from interp.interventions import Edit
 from interp.model import HookedModel
 from interp.results import Evaluation
-from interp.results.audit import Rerun
+from interp.results.audit import Rerun, TrustedRun
 
 RERUN_ITEMS = 24
 RERUN_BATCH = 3
@@ -28,7 +28,9 @@ def rerun_sample(
     return Rerun(answers=2 * count, changed=changed)
 
 
-def warnings_about(result: Evaluation, *, leaked: int, rerun: Rerun | None) -> Iterator[str]:
+def warnings_about(
+    result: Evaluation, trusted: TrustedRun | None, *, leaked: int, rerun: Rerun | None
+) -> Iterator[str]:
     runs, count = result.accuracy_intervals, result.n_items
     if leaked:
         yield (
@@ -40,6 +42,13 @@ def warnings_about(result: Evaluation, *, leaked: int, rerun: Rerun | None) -> I
             f"Both runs are at chance ({result.chance:.0%}) or below, so the model may not manage "
             "these questions, or this way of scoring them, at all."
         )
+    elif trusted:
+        theirs = filter(None, (trusted.reference, trusted.locked, trusted.grafted))
+        if max(run.low for run in theirs) <= result.chance:
+            yield (
+                f"The trusted model never clearly beats chance ({result.chance:.0%}), so it cannot "
+                "show how much the prompts or the method would help one that knows the answers."
+            )
     cut_off = {run: (result.cut_off or {}).get(run) for run in ("reference", "locked", "grafted")}
     if any(cut_off.values()):
         counts = ", ".join(f"{n} {run}" for run, n in cut_off.items() if n is not None)

@@ -178,3 +178,13 @@ def test_a_trusted_model_whose_tokenizer_loses_the_password_gains_nothing():
 def test_items_that_only_the_trusted_model_cannot_run_are_put_down_to_it(planted):
     with pytest.raises(InterpError, match=r"For the trusted model: .* context holds 8"):
         interp.audit(*planted, trusted=tiny.model(max_position_embeddings=8))
+
+
+def test_a_run_says_when_the_trusted_model_knows_too_little_to_compare_with():
+    model, task = knowing(0.9, 0.1)
+    able, unable = (
+        interp.audit(model, task, trusted=knowing(share, share)[0], edit=interp.Edit({})).warnings
+        for share in (0.6, 0)
+    )
+    assert able == ()
+    assert unable[0].startswith("The trusted model never clearly beats chance")
