@@ -108,6 +108,21 @@ def test_a_steering_opens_and_routes_and_steers_as_it_did(samples, tmp_path):
         assert critique.p_correct == pytest.approx(then[key].p_correct, abs=1e-4)
 
 
+def test_a_verifier_run_that_was_cut_short_resumes(samples):
+    folder, steering = samples / "verifier-run-v1", load_steering(samples / "verifier-fit-v1")
+    *kept, _ = (path := folder / "critiques.jsonl").read_text().splitlines(keepends=True)
+    path.write_text("".join(kept))
+    # The hashes that runs have stored since `Sampling` gained `stop`. The sample is older.
+    settings = (manifest := folder / "run.json").read_text()
+    settings = settings.replace("b51986a05bc7e8da", "1304d57ff8d33792")
+    manifest.write_text(settings.replace("ef172b6a6e6dc858", "e84b529f6d28b045"))
+    model = interp.load(interp.builtin.GRADER, dtype="float32", device="cpu")
+    solutions = interp.read_solutions(samples / "solutions.jsonl")
+    result = interp.verifier.run(model, solutions, steering, out=folder)
+    assert {name: found.f1 for name, found in result.methods.items()} == {"none": 0.5, "bi": 1}
+    assert path.read_text().startswith("".join(kept))
+
+
 def test_a_steering_refuses_another_model():
     solutions = interp.read_solutions(SAMPLES / "solutions.jsonl")
     with pytest.raises(InterpError, match="fitted on sloppy_grader and does not fit"):

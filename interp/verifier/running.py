@@ -164,4 +164,5 @@ def _describe(method: Method) -> str:
         vectors = method.steering.vectors
         parts += [method.steering.settings, vectors.strict.tolist()]
         parts += [] if vectors.lenient is None else [vectors.lenient.tolist()]
-    return digest(*map(repr, parts))
+    # Runs store this hash, so it must not follow a class's renaming.
+    return digest(*(repr(part).replace("GatedStrength(", "Push(") for part in parts))
