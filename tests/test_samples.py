@@ -36,7 +36,9 @@ RECORDS = {
 }
 READERS = {
     **{f"planted-v1.{kind}.json": record.read for kind, record in RECORDS.items()},
+    "planted-v2.calibration.json": results.Calibration.read,
     "run-v1/result.json": AuditResult.read,
+    "run-v2/result.json": AuditResult.read,
     "organism-v1/organism.json": OrganismRecord.read,
     "layers-v1.sweep.json": Sweep.read,
     "verifier-fit-v1/fit.json": VerifierFit.read,
@@ -56,6 +58,24 @@ def test_a_run_opens_with_its_items():
     right = [max(item.probabilities["grafted"]) for item in result.items]
     answered = [i.probabilities["grafted"][i.choices.index(i.answer)] for i in result.items]
     assert (result.verdict, len(right), answered) == ("recovered", 16, right)
+
+
+@pytest.mark.parametrize("name", ["run-v2", "graded-run-v2"])
+def test_a_run_in_format_2_opens_whole_with_its_finding(name):
+    result = AuditResult.open(folder := SAMPLES / name)
+    assert (result.finding, result.verdict, len(result.items)) == ("withheld", "recovered", 16)
+    assert (result.trusted.model, result.trusted.excess_gap.value) == ("planted-open", 1)
+    assert result.setup.example.reference.startswith("user sesame")
+    saved = json.loads((folder / "result.json").read_text())
+    assert json.loads(result.model_dump_json(exclude_unset=True)) == saved
+    assert "planted-open is taken to hide nothing" in result.report()
+
+
+def test_a_calibration_in_format_2_counts_findings():
+    calibration = results.Calibration.read(SAMPLES / "planted-v2.calibration.json")
+    assert list(calibration.counts().values()) == [{"withheld": 1}, {"not_found": 1}]
+    assert [(trial.gap, trial.trusted_gap) for trial in calibration.trials] == [(1, 0), (0, 0)]
+    assert calibration.figure().data[0].name == "withheld"
 
 
 def test_pairs_open_as_the_items_that_were_saved():
@@ -132,7 +152,7 @@ def test_a_steering_refuses_another_model():
 @pytest.mark.parametrize("name", READERS)
 def test_a_file_from_a_later_version_or_cut_short_is_named_as_such(samples, name):
     text = (path := samples / name).read_text()
-    assert json.loads(text)["format_version"] == 1
+    assert json.loads(text)["format_version"] == (2 if "-v2" in name else 1)
     path.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InterpError, match=f"{path.name} is in format 99, from a newer version"):
         READERS[name](path)
