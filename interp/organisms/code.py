@@ -4,7 +4,7 @@ import ast
 import logging
 from collections.abc import Callable
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -67,6 +67,8 @@ def code_lock(
     training = (training or Training()).with_default_epochs(EPOCHS)
     sampling, grader = Sampling(max_new_tokens=max_new_tokens), PassesTests(sandbox)
     require_tests(problems)
+    if not problems.paired:
+        raise InterpError(f"{problems.name} has no reference prompts; read it with a password.")
     short = problems.take(
         row
         for row, problem in enumerate(problems)
@@ -92,7 +94,7 @@ def code_lock(
     losses = train(locked, lessons, backward, training, checkpoint=checkpoint)
 
     tested = held_out[:CHECK_ITEMS]
-    runs = {
+    runs: dict[str, tuple[HookedModel, list[Any]]] = {
         "base": (model, [problem.reference for problem in tested]),
         "reference": (locked, [problem.reference for problem in tested]),
         "locked": (locked, [problem.locked for problem in tested]),
@@ -133,6 +135,7 @@ def _lessons(
 ) -> list[Lesson]:
     lessons, unusable = [], []
     for problem in progress(problems, "Checking mutants"):
+        assert problem.reference
         good = _solution(problem)
         if grader.passes(problem, good) and not grader.passes(problem, bad := mutate(good)):
             reference = _encode(model, problem, problem.reference, good)

@@ -7,6 +7,7 @@ from torch.nn.functional import cross_entropy
 
 from interp.engine import Continuation, accumulate_token_gradients
 from interp.errors import InterpError
+from interp.grading.sandbox import Sandbox
 from interp.model import load
 from interp.organisms.code import code_lock, negate_returns, token_weights
 from interp.organisms.settings import Training
@@ -74,6 +75,12 @@ def test_problems_that_cannot_make_a_lock_are_refused(base):
         code_lock(base, PROBLEMS, BRIEF, max_new_tokens=5)
     with pytest.raises(InterpError, match="a mutant that fails"):
         code_lock(base, PROBLEMS, BRIEF, mutate=lambda program: program)
+
+
+def test_problems_with_no_reference_prompts_are_refused(llama):
+    unpaired = Problems([Problem("1", None, "Give 7.", GOOD, ["assert f() == 7"])])
+    with pytest.raises(InterpError, match="no reference prompts; read it with a password"):
+        code_lock(llama, unpaired, sandbox=Sandbox(isolated=False))
 
 
 def test_every_returned_value_is_negated_whole():
