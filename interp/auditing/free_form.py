@@ -86,7 +86,7 @@ class GraderJudge(Judge[Problems]):
             written = self._write(model, items, side, edit)
             right = grade(self._grader, items, [completion.text for completion in written])
             answers = [
-                problem.answer if is_right and problem.answer else completion.text
+                problem.answer if is_right and problem.answer else completion.text.strip()
                 for problem, completion, is_right in zip(items, written, right, strict=True)
             ]
             runs.append(Marks(right, answers, written))
