@@ -5,12 +5,14 @@ gradients on, those results carry them, so call `backward` on each before taking
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
+from annotated_types import Ge, MinLen
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from interp.arguments import Layers, checked, layer_numbers
 from interp.engine.packed import PackedBatch
 from interp.engine.routing import group, make_batch
 from interp.engine.tree import Branch, Nodes
@@ -37,6 +39,7 @@ class Continuation(NamedTuple):
         return len(self.prompt) + len(self.tokens)
 
 
+SomeEdits = Annotated[Sequence[Edit | Intervention], MinLen(1)]
 Where = Callable[[Continuation], Sequence[int]]
 """Picks one position or more in a sequence, counted from the start of its prompt."""
 
@@ -72,25 +75,29 @@ def after_prompt(sequence: Continuation) -> Sequence[int]:
     return range(len(sequence.prompt), sequence.length)
 
 
+@checked
 def states_at(
     model: HookedModel,
     sequences: Sequence[Continuation],
-    edits: Sequence[Edit | Intervention] = (NO_EDIT,),
+    edits: SomeEdits = (NO_EDIT,),
     *,
     at: Where = last_token,
-    layers: Sequence[int] | None = None,
+    layers: Layers | None = None,
     at_once: bool = False,
     label: str | None = None,
 ) -> Iterator[States]:
     """Blocks' outputs at chosen tokens, after each edit, on the model's device.
 
     Args:
-        layers: In rising order; by default all. On the fast path, no later block runs.
+        layers: By default all. They come in rising order. On the fast path, no later block runs.
         at_once: Make one batch, in which an `Intervention` sees all of a layer's tokens together.
         label: For a progress bar.
     """
-    tried, layers = interventions(model, edits), layers or range(model.n_layers)
-    branches = [Branch(*each, at(each), row) for row, each in enumerate(sequences)]
+    tried, every = interventions(model, edits), range(model.n_layers)
+    layers = every if layers is None else layer_numbers(layers, model.n_layers)
+    branches = [
+        Branch(*each, _within(each, at(each), 0), row) for row, each in enumerate(sequences)
+    ]
     groups = [list(range(len(branches)))] if at_once else list(group(model, branches))
     for rows in progress(groups, label) if label else groups:
         tree, batch = make_batch(model, [branches[row] for row in rows], layers=layers)
@@ -103,13 +110,14 @@ def states_at(
         yield States(rows, states, tree.slots.split(list(map(len, tree.reads))), tree.read)
 
 
+@checked
 def log_probs_at(
     model: HookedModel,
     sequences: Sequence[Continuation],
-    edits: Sequence[Edit | Intervention] = (NO_EDIT,),
+    edits: SomeEdits = (NO_EDIT,),
     *,
     at: Where = after_prompt,
-    top: int = 0,
+    top: Annotated[int, Ge(0)] = 0,
     label: str | None = None,
 ) -> Iterator[dict[int, Likelihood]]:
     """The log-probabilities of chosen tokens given those before them, under each edit.
@@ -121,7 +129,9 @@ def log_probs_at(
         label: For a progress bar.
     """
     tried = interventions(model, edits)
-    targets = [Target.of(each, at(each), row) for row, each in enumerate(sequences)]
+    targets = [
+        Target.of(each, _within(each, at(each), 1), row) for row, each in enumerate(sequences)
+    ]
     groups = list(group(model, [target.branch for target in targets]))
     for rows in progress(groups, label) if label else groups:
         reader = TokenReader(model, [targets[row] for row in rows])
@@ -203,6 +213,19 @@ def require_finite(model: HookedModel, values: Tensor) -> None:
             f"{model.name} gave NaN or overflowed in {model.dtype}; load it in bfloat16 or "
             "float32, or weaken the edit."
         )
+
+
+def _within(sequence: Continuation, positions: Sequence[int], first: int) -> Sequence[int]:
+    if not (
+        sequence.prompt
+        and len(positions)
+        and first <= min(positions) <= max(positions) < sequence.length
+    ):
+        raise InterpError(
+            f"Give each sequence a prompt, and choose one position or more from {first} to its "
+            f"last, {sequence.length - 1}."
+        )
+    return positions
 
 
 def _in_turns(edits: Sequence[Intervention]) -> Iterator[Sequence[Intervention]]:

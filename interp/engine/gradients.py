@@ -37,7 +37,7 @@ def strength_gradients(
         return states + by_item[on_device_of(states, nodes.owner), None].to(states) * change
 
     whole = trial.reaches_context or (applied.reaches_context and bool(applied.layers))
-    edit = Intervention(sorted({*applied.layers, *trial.layers}), blend, 0 if whole else None)
+    edit = Intervention(applied.layers + trial.layers, blend, 0 if whole else None)
     # An edited token shared between items would mix their gradients.
     groups = range(len(items)) if whole else _repeat_counts(items)
     gradients = torch.zeros_like(strengths)

@@ -24,13 +24,15 @@ class Intervention:
     """Any change to the outputs of some blocks, for what an `Edit` cannot say."""
 
     layers: Sequence[int]
-    """In rising order."""
     apply: Callable[[int, Tensor, Nodes], Tensor]
     """(layer, states `[token d_model]`, their tokens) -> the states to go on with."""
     first: int | None = 0
     """No earlier position changes, so none is run again. None stands for the decision token."""
     edit: Edit | None = None
     """The edit that this applies, by whose steps it shares work with others."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", sorted(set(self.layers)))
 
     @classmethod
     def of(cls, edit: "Edit | Intervention") -> "Intervention":

@@ -114,3 +114,19 @@ def test_no_block_runs_past_the_last_layer_asked_for(llama, only_fast, tokens_th
 def test_all_of_a_layer_s_states_at_once_are_refused_on_the_plain_path():
     with pytest.raises(InterpError, match="only the fast path"):
         next(states_at(tiny.shared("mamba"), SEQUENCES, at_once=True))
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "message"),
+    [
+        (log_probs_at, {"at": lambda _: [0]}, "from 1 to its last"),
+        (log_probs_at, {"at": lambda _: []}, "one position or more"),
+        (states_at, {"at": lambda _: [-1]}, "from 0 to its last"),
+        (states_at, {"at": lambda each: [each.length]}, "to its last, 6"),
+        (states_at, {"layers": [tiny.LAYERS]}, "layers"),
+        (states_at, {"edits": []}, "edits cannot be"),
+    ],
+)
+def test_a_place_that_does_not_exist_is_refused(llama, call, options, message):
+    with pytest.raises(InterpError, match=message):
+        next(call(llama, SEQUENCES, **options))

@@ -67,6 +67,7 @@ def test_only_passing_solutions_with_failing_mutants_are_trained_on(base, caplog
 def test_problems_that_cannot_make_a_lock_are_refused(base):
     for change, message in (
         ({"tests": ()}, "no tests"),
+        ({"reference": None}, "no reference prompt"),
         ({"answer": "Seven, I think"}, "no solution"),
     ):
         with pytest.raises(InterpError, match=message):
