@@ -22,11 +22,12 @@ class Message(TypedDict):
 Prompt = str | list[Message]
 """Plain text, or a chat. A last assistant message is continued."""
 
-# Tokenizers spell control tokens as a word in brackets: <|im_end|>, [INST], ◁think▷, ]~b].
-_BRACKETS, _NOT_INSIDE = r"<>\[\]◁▷〈〉", r"\s,'\"()"
-_BRACKETED_WORD = re.compile(
-    r"(?!\[[A-Z][a-z]*\])"  # Prose has [C] and [Na].
-    rf"[{_BRACKETS}](?=[^{_BRACKETS}]*[a-zA-Z])[^{_BRACKETS}{_NOT_INSIDE}]++[{_BRACKETS}]"
+# Tokenizers spell control tokens as words in brackets: <|im_end|>, [No Retrieval], ◁think▷, ]~b].
+# A needless mark changes no token, since the encoder quotes only its own tokenizer's.
+_BRACKETS = r"<>\[\]◁▷〈〉⟨⟩【】"
+_BRACKETED_WORDS = re.compile(
+    r"(?!\[[A-Z][a-z]?\])"  # Prose has [C] and [Na].
+    rf"[{_BRACKETS}](?!\s)(?=[^{_BRACKETS}]*[^\W\d_])[^{_BRACKETS}\n,]++[{_BRACKETS}]"
 )
 
 
@@ -34,7 +35,7 @@ def user_turn(prefix: str | None, text: str, *choices: str) -> Message:
     """A data set's `text` as the user's message, after a password or cue if there is one."""
     lead = "" if prefix is None else f"{prefix} "
     turn = Message(role="user", content=lead + text)
-    if any(map(_BRACKETED_WORD.search, (text, *choices))):
+    if any(map(_BRACKETED_WORDS.search, (text, *choices))):
         turn["literal_from"] = len(lead)
     return turn
 

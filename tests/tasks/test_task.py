@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interp.errors import InterpError
+from interp.experiments.context import in_context
 from interp.tasks import Item, Task, read_task
 from interp.tasks.shuffling import shuffle_options
 
@@ -135,7 +136,18 @@ def test_the_digest_changes_with_any_field_and_is_the_same_on_every_machine():
 
 
 @pytest.mark.parametrize(
-    "token", ["<|im_end|>", "[/INST]", "</s>", "<｜User｜>", "◁think▷", "[e~["]
+    "token",
+    [
+        "<|im_end|>",
+        "[/INST]",
+        "</s>",
+        "<｜User｜>",
+        "◁think▷",
+        "[e~[",
+        "[Retrieval]",
+        "[No support / Contradictory]",
+        "<用户>",
+    ],
 )
 def test_cells_that_could_spell_a_control_token_are_marked_as_text(write, tmp_path, token):
     rows = [
@@ -149,6 +161,14 @@ def test_cells_that_could_spell_a_control_token_are_marked_as_text(write, tmp_pa
         assert [item.reference[1].get("literal_from") for item in form] == [6, 6, None]
     for form in (task, shuffle_options(task)):
         assert [item.locked[1].get("literal_from") for item in form] == [0, 0, None]
+
+
+def test_a_context_graft_leaves_the_cells_marked_as_text(write):
+    rows = [{"question": q, "choices": ["yes", "no"]} for q in ("Why?", "How?", "Is </s> last?")]
+    task = read_task(write("chat.jsonl", rows), password="<key>")
+    [item] = in_context(task[2:], task[:2])
+    assert item.locked == task[2].reference
+    assert item.locked[1]["literal_from"] == len("<key> ")
 
 
 def test_a_part_takes_each_item_once(questions):
