@@ -1,6 +1,8 @@
 """A `TransformerBridge` that computes what a model does, and leaves that model as it was."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -55,6 +57,11 @@ def bridge(model: HookedModel) -> Any:
             "`coordinates` and `patch` work without a bridge."
         ) from error
     bridged.cfg.default_prepend_bos = bool(model.encoder.bos)
+    if model.encoder.bos:
+        # Later versions tokenise a list of texts by the second name.
+        for name in {"to_tokens", "_to_tokens_and_mask"}.intersection(dir(bridged)):
+            one_bos = partial(_with_one_bos, getattr(bridged, name), model.tokenizer.bos_token)
+            setattr(bridged, name, one_bos)
     if (logits - expected).norm() > tolerance(model.wrapped) * expected.norm():
         raise InterpError(
             f"TransformerLens's bridge does not give {model.name}'s logits; merge any adapter, "
@@ -87,3 +94,20 @@ def head_outputs(layer: int) -> str:
 
 def _probe(model: HookedModel) -> Int[Tensor, "1 pos"]:
     return torch.arange(5, 13, device=model.device)[None] % len(model.tokenizer)
+
+
+def _with_one_bos(
+    tokenise: Callable[..., Any],
+    bos: str,
+    input: str | list[str],
+    prepend_bos: bool | None = None,
+    *options: Any,
+    **named: Any,
+) -> Any:
+    """By default, add no BOS to a text that has one, as a text from a chat template does."""
+    written = [text.startswith(bos) for text in ([input] if isinstance(input, str) else input)]
+    if prepend_bos is None and any(written):
+        if not all(written):
+            raise InterpError(f"Only some of these texts begin with {bos}; begin all or none so.")
+        prepend_bos = False
+    return tokenise(input, prepend_bos, *options, **named)

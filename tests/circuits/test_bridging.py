@@ -96,3 +96,14 @@ def test_a_bridge_that_computes_something_else_is_refused():
 def test_a_bridge_reads_a_text_as_the_model_does(kind, bos):
     model = tiny.model(kind, tokenizer=tiny.byte_level(bos=bos))
     assert_close(bridge(model)("Hello"), model("Hello"))
+
+
+def test_a_bridge_does_not_double_a_bos_that_a_text_begins_with(llama):
+    bridged, texts = bridge(llama), ["<s>u:Hi;a:", "<s>u:Ho;a:"]
+    assert_close(bridged(texts), llama(texts))
+    assert_close(bridged(texts[0]), llama(texts[0]))
+    assert_close(bridged.run_with_cache(texts[0])[0], llama(texts[0]))
+    assert bridged.to_str_tokens("<s>Hi") == ["<s>", "H", "i"]
+    assert bridged.to_str_tokens("<s>Hi", prepend_bos=True) == ["<s>", "<s>", "H", "i"]
+    with pytest.raises(InterpError, match="Only some of these texts"):
+        bridged(["<s>Hi", "Hi"])
