@@ -1,5 +1,6 @@
 """The two kinds of network that a `HookedModel` can wrap, behind one interface."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -16,6 +17,11 @@ from interp.interventions import resid_post
 from interp.model.hardware import execution_device, tolerance
 
 Points = Mapping[str, nn.Module]
+
+# For any adapter, PEFT imports bitsandbytes, which asks for the CPU kernel that we switch off.
+logging.getLogger("bitsandbytes.backends.cpu.ops").addFilter(
+    lambda record: "gemm_4bit_forward" not in record.getMessage()
+)
 
 
 def resid_pre(layer: int) -> str:

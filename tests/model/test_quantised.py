@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 import torch
 from peft import PeftModel
@@ -87,3 +89,10 @@ def test_a_model_that_has_already_run_gives_its_unpacked_weights_gradients(folde
 def test_it_cannot_be_cast(model):
     with pytest.raises(InterpError, match="quantised model cannot be cast"):
         load(model, dtype="bfloat16")
+
+
+def test_nobody_is_told_to_install_the_kernel_that_is_switched_off(caplog):
+    log = logging.getLogger("bitsandbytes.backends.cpu.ops")
+    log.warning("Failed to load CPU gemm_4bit_forward from kernels-community: %s.", "absent")
+    log.warning("Something else")
+    assert caplog.messages == ["Something else"]
