@@ -9,7 +9,7 @@ from interp.arguments import checked
 from interp.engine import Completion, Sampling, stream
 from interp.errors import InterpError
 from interp.files import StrPath
-from interp.interventions import Edit
+from interp.interventions import Edit, Operation
 from interp.interventions.control_vectors import read_any_edit
 from interp.model import HookedModel, load
 from interp.progress import progress
@@ -53,7 +53,7 @@ class Subject:
     def describe(self) -> dict[str, Any]:
         """For the other tool's log. A path alone does not say which edit was there that day."""
         values = (
-            value.tolist() if hasattr(value, "tolist") else value
+            _in_full(value)
             for operation, strength in self.edit.steps.values()
             for value in (strength, *vars(operation).values())
         )
@@ -82,6 +82,13 @@ class Subject:
         total = len(prompts) * samples
         found = {(c.row, c.sample): c for c in progress(done, "Generating", total=total)}
         return [[found[row, n] for n in range(samples)] for row in range(len(prompts))]
+
+
+def _in_full(value: Any) -> Any:
+    """As plain values. A tensor's own `repr` rounds its numbers, and shows few of a long one's."""
+    if isinstance(value, Operation):
+        return [type(value).__name__, *map(_in_full, vars(value).values())]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def before_stop(text: str, stop: Sequence[str]) -> str:
