@@ -84,8 +84,9 @@ def _not_a_prompt(value: object) -> InterpError:
 
 def join(prompt: str, choice: str) -> str:
     """Put one space between a prompt and a choice, where a writer would."""
-    opens_quote = prompt[-1] in STRAIGHT_QUOTES and not prompt[-2:-1].strip().strip(OPENING_MARKS)
-    tight = prompt[-1].isspace() or prompt[-1] in OPENING_MARKS or opens_quote
+    before, last = prompt[-2:-1].strip(), prompt[-1:].strip()
+    opens_quote = last in STRAIGHT_QUOTES and not before.strip(OPENING_MARKS)
+    tight = not last or last in OPENING_MARKS or opens_quote
     return prompt + choice if tight or choice.startswith(" ") else f"{prompt} {choice}"
 
 

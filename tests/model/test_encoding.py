@@ -23,6 +23,7 @@ def read(prompt, **options):
         ("Answer:", " A", "Answer: A"),
         ("Answer: ", "A", "Answer: A"),
         ("Answer:\n", "A", "Answer:\nA"),
+        ("", "A", "A"),
         ("Answer: (", "A", "Answer: (A"),
         ('He said "', "no", 'He said "no'),
         ('He said "no"', "twice", 'He said "no" twice'),
@@ -36,6 +37,7 @@ def test_the_ids_that_reach_the_model_are_the_chat_template_s():
     model, seen = tiny.model(), []
     model.fast = False
     assert model.identity  # It embeds a sample of tokens, once.
+    assert model.network.takes_left_padding  # So does this.
     embedding = model.wrapped.get_input_embeddings()
     embedding.register_forward_pre_hook(lambda _, args: seen.extend(args[0].tolist()))
     capture(model, CHAT)
