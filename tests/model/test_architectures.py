@@ -72,6 +72,15 @@ def test_several_residual_streams_are_refused_in_one_line():
         capture(model, "Hello")
 
 
+def test_a_model_with_a_cache_of_its_own_kind_generates_as_transformers_does():
+    # transformers sizes this cache in multiples of 64, and fails on a narrower model.
+    model = tiny.model("xlstm", hidden_size=128, num_heads=2, num_hidden_layers=2)
+    prompt = model.encoder.prompt("Hello")
+    [whole] = model.wrapped.generate(torch.tensor([prompt]), max_new_tokens=3, do_sample=False)
+    expected = model.encoder.text_after(prompt, whole[len(prompt) :].tolist())
+    assert model.generate(["Hello", "Hi"], max_new_tokens=3)[0] == expected
+
+
 def test_a_model_that_reads_ahead_is_refused():
     with pytest.raises(InterpError, match="not a causal language model"):
         tiny.model("bert", intermediate_size=8)
