@@ -23,11 +23,10 @@ def unit_vectors(model: HookedModel, direction: Direction) -> Float[Tensor, "lay
             )
         direction = direction.unit
     shape = model.n_layers, model.network.d_model
-    if not isinstance(direction, Tensor) or direction.shape not in (shape, shape[1:]):
-        given = list(direction.shape) if isinstance(direction, Tensor) else type(direction).__name__
+    if direction.shape not in (shape, shape[1:]):
         raise InterpError(
             f"A direction in {model.name} is what `fit_directions` returns, or a tensor of shape "
-            f"[{shape[1]}] or {list(shape)}, not {given}."
+            f"[{shape[1]}] or {list(shape)}, not {list(direction.shape)}."
         )
     if not direction.isfinite().all() or not direction.any():
         raise InterpError("The direction is zero or is not finite; give one that has a length.")

@@ -17,7 +17,7 @@ from interp.model import HookedModel, Prompts, Tokens, as_batch
 from interp.results.circuits import Coordinates
 
 
-class Run(NamedTuple):
+class Activations(NamedTuple):
     states: Float[Tensor, "layer pos d_model"]
     logits: Float[Tensor, "vocab"]
     """At the last token."""
@@ -42,7 +42,7 @@ def coordinates(model: HookedModel, prompt: Prompts, direction: Direction) -> Co
 
 
 @torch.no_grad()
-def run(model: HookedModel, tokens: Tokens) -> Run:
+def run(model: HookedModel, tokens: Tokens) -> Activations:
     """One pass under any active edits, in float32 on the CPU."""
     row, roles = torch.tensor([tokens]), torch.tensor([model.encoder.roles(tokens)])
     kept = []
@@ -54,7 +54,7 @@ def run(model: HookedModel, tokens: Tokens) -> Run:
 
     logits = model.logits(row, torch.ones_like(row), keep)[0, -1].float().cpu()
     require_finite(model, logits)
-    return Run(torch.stack(kept), logits)
+    return Activations(torch.stack(kept), logits)
 
 
 def token_texts(model: HookedModel, tokens: Iterable[int]) -> tuple[str, ...]:

@@ -68,7 +68,7 @@ def choices(
         raise InterpError(f"prompts is locked or reference, not {prompts!r}.")
     paired = holds_pairs(file)
     if not paired and score == "auto":
-        raise InterpError("Say how to word a plain question set: -T score=letter or -T score=text.")
+        raise InterpError("Say how to score a plain set: -T score=letter or -T score=text.")
     unpaired = not paired and password is None
     samples = []
     for item in interp.read_task(file, password=password, score=score, unpaired=unpaired):

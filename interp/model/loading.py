@@ -138,13 +138,13 @@ def _by_name(
     hub: dict[str, Any],
 ) -> HookedModel:
     base, base_hub = name, hub
-    beside = optional_file(name, "adapter_config.json", hub)
-    if beside and not optional_file(name, "config.json", hub):
+    adapter_config = optional_file(name, "adapter_config.json", hub)
+    if adapter_config and not optional_file(name, "config.json", hub):
         raise InterpError(f"{name} is an adapter; name its base model, and pass it as the adapter.")
     with explaining(name):
-        if beside and not Path(name).exists():
+        if adapter_config and not Path(name).exists():
             # As transformers reads it: on the hub, the weights beside an adapter may be merged.
-            named = json.loads(Path(beside).read_bytes()).get("base_model_name_or_path")
+            named = json.loads(Path(adapter_config).read_bytes()).get("base_model_name_or_path")
             base, base_hub = (named, hub | {"revision": None}) if named else (name, hub)
         module = load_weights(base, dtype, placement, base_hub)
     model = HookedModel(
@@ -153,7 +153,7 @@ def _by_name(
         name=_portable(base),
         revision=commit(base, base_hub["revision"]),
     )
-    return _with_adapter(model, name, tokenizer, hub) if beside else model
+    return _with_adapter(model, name, tokenizer, hub) if adapter_config else model
 
 
 def _with_adapter(
