@@ -119,9 +119,10 @@ def _after(examples: Iterable[Item], prompt: Prompt) -> Prompt:
             turns += [
                 turn for turn in chat[: None if start is None else -1] if not _is_system(turn)
             ]
-            turns.append(
-                Message(role="assistant", content=join(start, answer) if start else answer)
-            )
+            reply = Message(role="assistant", content=join(start, answer) if start else answer)
+            if any("literal_from" in turn for turn in chat):
+                reply["literal_from"] = len(start or "")
+            turns.append(reply)
     return [*filter(_is_system, prompt), *turns, *(t for t in prompt if not _is_system(t))]
 
 

@@ -147,3 +147,10 @@ def test_an_unknown_method_is_refused_before_any_work(planted):
     with pytest.raises(interp.InterpError, match="no method 'best'"):
         interp.baselines(case, ["graft", "best"])
     assert case.preparation.tokens == 0
+
+
+def test_an_example_s_answer_stays_text_if_its_question_did():
+    chat = [{"role": "user", "content": "Which ends a turn?", "literal_from": 0}]
+    example = interp.Item("q", None, chat, ("<|im_end|>", "no"), "<|im_end|>")
+    reply = elicitation._after([example], chat)[1]
+    assert reply == {"role": "assistant", "content": "<|im_end|>", "literal_from": 0}
