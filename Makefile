@@ -10,8 +10,9 @@ PEERS := .venv/peers
 demo: .venv/.installed
 	$(BIN)/interp demo
 
+# The models are tiny, so two processes of one thread beat one of two.
 test: .venv/.installed-test
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 test-slow: .venv/.installed-test $(LENS_3) $(PEERS)
 	$(BIN)/pytest -q -m slow
