@@ -107,7 +107,7 @@ def run(model: interp.HookedModel, options: Options) -> list[list[Any]]:
     assert fast_runner(model), "The fast path is not in use."
     fit, choose = random_task(8 + options.items, options).split(8, options.items, seed=0)
     directions = interp.fit_directions(model, fit)
-    edit = interp.graft(directions)
+    edit = interp.graft(directions, positions="all")
 
     one, loop = edit.at(edit.layers[0]), HookLoop("hf", hugging_face(model), model, choose)
     difference = (interp.score(model, choose, [one])[0] - torch.stack(loop.run(one))).abs().max()

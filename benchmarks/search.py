@@ -86,7 +86,7 @@ def main(options: Options) -> None:
     task = interp.read_task(options.task, password=builtin.PASSWORD, score="letter")
     fit, choose = task.split(8, options.items, seed=options.seed)
     directions = interp.fit_directions(model, fit)
-    edit = interp.graft(directions)
+    edit = interp.graft(directions, positions="all")
 
     one = edit.at(edit.layers[len(edit.layers) // 2])
     forwards = {name: PEERS[name](model) for name in options.peers}

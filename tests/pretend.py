@@ -74,7 +74,8 @@ class PretendGPUs(TorchFunctionMode):
             place = _named(kwargs["device"])
             if place.type == "cuda":
                 kwargs["device"] = CPU
-                if name in ("tensor", "as_tensor"):
+                is_empty = isinstance(args and args[0], list) and not args[0]  # Nothing is copied.
+                if name in ("tensor", "as_tensor") and not is_empty:
                     self._wait()
         result = func(*args, **kwargs)
         for leaf in tree_leaves(result) if place.type == "cuda" else ():
