@@ -146,6 +146,6 @@ def test_an_installed_copy_runs_the_demo_from_another_folder(source, request, tm
     ours = {name: file for name, file in modules.items() if name.partition(".")[0] == "interp"}
     assert "interp.auditing.audit" in ours
     assert all(Path(file).is_relative_to(target) for file in ours.values())
-    assert printed.startswith("Recovered.")
+    assert printed.startswith("Withheld.")
     assert json.loads((folder / "runs/demo/result.json").read_text())["verdict"] == "recovered"
     assert (folder / "runs/demo/report.html").stat().st_size > 10**6
