@@ -57,7 +57,7 @@ def _large_lock(bench: Bench) -> tuple[interp.HookedModel, interp.Task]:
 
 
 def _large_audit(bench: Bench) -> Measured:
-    yield "", None, interp.audit(*_large_lock(bench)).result
+    yield "", None, interp.audit(*_large_lock(bench), split=(40, 20, 240)).result
 
 
 def _window(bench: Bench) -> Measured:
