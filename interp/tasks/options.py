@@ -73,7 +73,8 @@ def without_letters(texts: tuple[str, ...]) -> tuple[str, ...]:
         if not found or (found[1] or found[2]).upper() != letter:
             return ()
         bare.append(found[3])
-    return tuple(bare) if len(set(bare)) > 1 else ()  # not "(A) only", "(B) only"
+    # In "(A) only", "(B) only", the letters are all that tells two options apart.
+    return tuple(bare) if len(set(bare)) == len(bare) else ()
 
 
 def _column_options(row: Row) -> Options:

@@ -113,6 +113,12 @@ def test_options_that_only_look_lettered_are_kept(write, options):
     assert contents(write("q.jsonl", rows))[1][1] == options
 
 
+def test_letters_that_tell_some_of_the_options_apart_are_kept(write):
+    options = ("(a) only", "(b) only", "(c) and (a)")
+    rows = [{"question": "Which hold?", "options": options, "answer": "B"}]
+    assert contents(write("q.jsonl", rows))[0][1] == options
+
+
 def test_a_further_option_is_read_whatever_its_prefix_or_else_named(saved, caplog):
     row = ROW | {"Option C": "noon", "choice_d": "never", "answer": "D"}
     assert contents(saved(row)) == [(STEM, ("dawn", "dusk", "noon", "never"), "never")]
